@@ -1,0 +1,24 @@
+"""Spectral clustering for millions of cells or patients, on Dask."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use: the CLI and the workers never pay for scikit-learn or Matplotlib.
+_HOMES = {
+    "SpectralClustering": "estimators",
+    "SpectralEmbedding": "estimators",
+    "kneighbors": "functions",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

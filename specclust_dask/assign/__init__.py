@@ -1,0 +1,1 @@
+"""Labels from an embedding and its graph."""

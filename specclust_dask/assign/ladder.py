@@ -1,0 +1,121 @@
+"""Clusters from a graph contracted onto small pieces, for any number of clusters.
+
+Merging the pieces one step at a time gives a ladder of partitions, and with it the cost of each
+further split. Splits through the body of a group cost about the same; well-separated groups are
+much cheaper to part. Every penalty here is a multiple of a split cost, so none has a scale of its
+own. docs/quality.md gives the reasons and the gains.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from specclust_dask.assign.nearness import join_by_nearness
+
+# Prices, as multiples of the cost of a split that is not well separated.
+_SMALL_PRICE = 0.5  # of a group far below an even share of the rows
+_TINY_PRICE = 1.0  # divided by the rows of a group
+_UNEVEN_PRICE = 0.4  # of uneven sizes, when there are more groups than clusters
+_LADDER_SMALL_PRICE = 0.12  # of the pieces' conductance, as no split cost is known yet
+
+_KNEE_SLOPE = 2.1
+_FEWEST_GROUP_ROWS = 30  # below two neighbourhoods, chance gaps pass for separation
+_TRUSTED_STEPS = 0.8  # the last steps cut along the pieces' own rough borders
+_LEAST_COST = 1e-12
+_BRIDGE = 1e-200  # allows a merge without counting as a cut
+_MOST_CLUSTERS_TO_RETRY = 100
+
+
+@dataclass(frozen=True)
+class PieceGraph:
+    """`weights` is the contracted graph. `rows` counts copies of a row, and `nodes` does not."""
+
+    weights: np.ndarray
+    nodes: np.ndarray
+    rows: np.ndarray
+    centroids: np.ndarray | None = None
+
+
+class Ladder:
+    """`split_costs[k - 1]` is what going from k groups to k + 1 adds to the normalized cut."""
+
+    def __init__(self, graph: PieceGraph) -> None:
+        self.graph = graph
+        self.n_pieces, self.n_nodes = len(graph.nodes), int(graph.nodes.sum())
+        self._links = (graph.weights + graph.weights.T) / 2
+        volumes = self._links.sum(axis=1)
+        np.fill_diagonal(self._links, 0)
+        cuts, shares = self._links.sum(axis=1), graph.nodes / self.n_nodes
+        self._pieces = np.column_stack([cuts, volumes, shares, graph.rows])
+        self._n_rows = float(graph.rows.sum())
+        self.n_components, self._components = connected_components(sp.csr_array(self._links > 0))
+        self._climb(cuts / np.maximum(volumes, 1e-100), shares)
+
+    def _climb(self, conductances: np.ndarray, shares: np.ndarray) -> None:
+        from specclust_dask.assign.merge_kernels import merge_once
+
+        groups = np.arange(self.n_pieces)
+        self._levels = {self.n_pieces: groups.copy()}
+        cuts = np.zeros(self.n_pieces)
+        cuts[-1] = conductances.sum()
+        price = _LADDER_SMALL_PRICE * float(conductances @ shares)
+        for count in range(self.n_pieces - 1, self.n_components - 1, -1):
+            small = price * ((count + 1) / self.n_pieces) ** 0.5
+            prices = (float(count), self._n_rows, small, 0.0, 0.0)
+            cuts[count - 1], _ = merge_once(self._links, self._pieces, groups, count + 1, prices)
+            self._levels[count] = groups.copy()
+        # A greedy search finds the splits in only roughly their order.
+        self.split_costs = np.sort(np.maximum(np.diff(cuts), _LEAST_COST))
+
+    def trusted_costs(self, fewest_rows: int) -> np.ndarray:
+        """The split costs, as far as groups have `fewest_rows` nodes on average."""
+        count = min(int(_TRUSTED_STEPS * self.n_pieces), self.n_nodes // fewest_rows)
+        return self.split_costs[: max(count, self.n_components)]
+
+    def groups(self, n_clusters: int) -> np.ndarray:
+        """The cluster of each piece."""
+        if n_clusters >= self.n_pieces or n_clusters == 1:
+            return np.arange(self.n_pieces) % n_clusters
+        links = self._links.copy()
+        graph = self.graph
+        for one, other in join_by_nearness(
+            self._components, graph.rows, graph.centroids, n_clusters
+        ):
+            links[one, other] = links[other, one] = _BRIDGE
+        prices = self._prices(n_clusters)
+        best, least = self._merge(links, self._level(2 * n_clusters + 10), n_clusters, prices)
+        if n_clusters > _MOST_CLUSTERS_TO_RETRY:
+            return best
+        # Single pieces cannot leave a poor optimum, but whole groups of the ladder can.
+        for times, more in ((1, 1), (1.5, 2), (2, 2), (3, 5), (4, 10)):
+            start = best * self.n_pieces + self._level(int(times * n_clusters) + more)
+            groups, cost = self._merge(links, start, n_clusters, prices)
+            if cost < least:
+                best, least = groups, cost
+        return best
+
+    def _level(self, count: int) -> np.ndarray:
+        return self._levels[min(max(count, self.n_components), self.n_pieces)]
+
+    def _prices(self, n_clusters: int) -> tuple[float, ...]:
+        """Set by the knee: the first split from here on that is not well separated."""
+        last = max(n_clusters, len(self.trusted_costs(_FEWEST_GROUP_ROWS)))
+        costs = self.split_costs[n_clusters - 1 : last]
+        counts = n_clusters + np.arange(len(costs))
+        knee = np.argmax(costs / (counts + 1) ** _KNEE_SLOPE)
+        cost = float(costs[knee])
+        uneven = _UNEVEN_PRICE * cost * n_clusters / float(counts[knee]) if knee else 0.0
+        return float(n_clusters), self._n_rows, _SMALL_PRICE * cost, _TINY_PRICE * cost, uneven
+
+    def _merge(
+        self, links: np.ndarray, start: np.ndarray, n_clusters: int, prices: tuple[float, ...]
+    ) -> tuple[np.ndarray, float]:
+        from specclust_dask.assign.merge_kernels import merge_once
+
+        names, groups = np.unique(start, return_inverse=True)
+        cost = np.inf
+        for count in range(len(names), n_clusters, -1):
+            _, cost = merge_once(links, self._pieces, groups, count, prices)
+        return groups, cost

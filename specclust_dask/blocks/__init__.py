@@ -1,0 +1,1 @@
+"""The row-block layout, the all-to-all exchange and ordered reductions."""

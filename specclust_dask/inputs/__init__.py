@@ -1,0 +1,1 @@
+"""Paths and users' objects, opened as row blocks."""

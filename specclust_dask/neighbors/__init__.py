@@ -1,0 +1,1 @@
+"""A locality order of the rows, and their nearest neighbours."""

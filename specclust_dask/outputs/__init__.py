@@ -1,0 +1,1 @@
+"""The result store, saved models, plots and the report."""

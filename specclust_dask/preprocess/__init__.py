@@ -1,0 +1,1 @@
+"""Counts and tables, turned into dense features."""

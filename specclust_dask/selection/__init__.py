@@ -1,0 +1,1 @@
+"""The choice of k, and how far to trust the labels."""
