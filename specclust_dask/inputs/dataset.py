@@ -14,6 +14,7 @@ class InputOptions:
     subset: str | None = None  # "COLUMN" or "COLUMN=VALUE"
     id_column: str | None = None
     drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()  # columns of a table whose numbers are codes
     transpose: bool = False
     compare_with: str | None = None  # the column that the report tabulates against the clusters
 
