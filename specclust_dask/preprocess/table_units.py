@@ -1,0 +1,58 @@
+"""Tells a table whose columns share a unit, which scaling would spoil, from one in mixed units."""
+
+import re
+
+import numpy as np
+
+_EMBEDDING = re.compile(
+    r"(.*[\W_])?(pc|pca|pcoa|principal[\W_]?component|component|comp|dim|umap|t-?sne|mds|lsi|ica|"
+    r"svd|truncatedsvd|kernelpca|sparsepca|incrementalpca|fastica|nmf|isomap|harmony|scvi|"
+    r"diffmap|latent|emb|embedding|coord|pixel|px)[\W_]*"
+)
+_AXES = {"x", "y", "z", "lat", "lon", "lng", "long", "latitude", "longitude"}
+_ALIKE = 5  # spreads within this ratio are taken for one unit, if the names agree
+
+
+def shared_unit(names: list[str], values: np.ndarray) -> str | None:
+    """Why the columns seem to share a unit, or None. `values` has NaN for gaps."""
+    keys = [name.casefold() for name in names]
+    stems = {re.sub(r"\d+", "", key) for key in keys}
+    numbered = len(stems) == 1 and all(re.search(r"\d", key) for key in keys)
+    if numbered and _EMBEDDING.fullmatch(next(iter(stems))):
+        return "they are coordinates of one space"
+    spread, middle = np.nanstd(values, axis=0), np.nanmedian(values, axis=0)
+    if not spread.any():
+        return None
+    centred = (np.abs(np.nanmean(values, axis=0)) <= 1e-4 * spread).all()
+    if _are_components(values[:, spread > 0], centred, numbered):
+        return "they are principal components"
+    # A column that mostly holds one value, like a pixel at the edge, says little of its unit.
+    telling = spread[(values == middle).mean(axis=0) < 0.5]
+    least = np.quantile(telling, 0.02, method="lower") if len(telling) else np.median(spread)
+    ratio = spread.max() / max(least, 1e-300)
+    axes = {re.sub(r"[\W_]*(coord|coordinate|centroid|center|pos)[\W_]*", "", key) for key in keys}
+    if axes <= _AXES and ratio <= 2 * _ALIKE:
+        return "they are coordinates of one space"
+    in_unit_range = (np.nanmin(values, axis=0) == 0) & (np.nanmax(values, axis=0) <= 1 + 1e-9)
+    from_pipeline = all("__" in key for key in keys)
+    if ratio <= _ALIKE and (centred or from_pipeline or in_unit_range.all() or not middle.any()):
+        return "they are scaled already"
+    if numbered and ratio <= _ALIKE:
+        return "they are one numbered series with like spreads"
+    return None
+
+
+def _are_components(values: np.ndarray, centred: bool, numbered: bool) -> bool:
+    """Centred, uncorrelated and ever narrower; or, for some of the rows, nearly so."""
+    n_columns = values.shape[1]
+    if n_columns < 2:
+        return False
+    spread = np.nanstd(values, axis=0)
+    if centred and (np.diff(spread) <= 1e-6 * spread[0]).all() and not np.isnan(values).any():
+        correlation = np.corrcoef(values[:, :50], rowvar=False)
+        if np.abs(np.triu(correlation, 1)).max() < 0.01:
+            return True
+    if not numbered or n_columns < 8 or np.median(np.abs(np.nanmean(values, axis=0)) / spread) > 1:
+        return False
+    ranks = np.argsort(np.argsort(-spread))
+    return bool(np.corrcoef(ranks, np.arange(n_columns))[0, 1] > 0.9)
