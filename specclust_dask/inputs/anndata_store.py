@@ -83,8 +83,8 @@ class _Loaded:
 
 
 def open_anndata(data: Any, options: InputOptions, affinity: Any = "self_tuning") -> Dataset:
-    if options.drop or options.transpose:
-        raise InputError("drop and transpose are for tables; in AnnData, choose with key or subset")
+    if options.drop or options.transpose or options.categorical:
+        raise InputError("drop, categorical and transpose are for tables; use key or subset")
     if not isinstance(data, str | os.PathLike):
         return _dataset(_Loaded(data), options, affinity)
     store = Store.at(data)
