@@ -48,10 +48,16 @@ class Store:
             with file:
                 yield file
         else:
-            import zarr
+            yield self.zarr_group("r")
 
-            # Consolidated metadata misses whatever another program added since.
-            yield zarr.open_group(self.path, mode="r", use_consolidated=False)
+    def zarr_group(self, mode: str) -> Any:
+        """The store as it is now: cached listings and consolidated metadata can be stale."""
+        import zarr
+
+        options = {"use_listings_cache": False} if "://" in self.path else None
+        return zarr.open_group(
+            self.path, mode=mode, use_consolidated=False, storage_options=options
+        )
 
 
 def encoding(element: Any) -> str:

@@ -127,7 +127,7 @@ def write_back(
     else:
         from specclust_dask.outputs.write_back_zarr import ZarrEditor
 
-        ZarrEditor(store.path).replace(key_added, write)
+        ZarrEditor(store).replace(key_added, write)
 
 
 def _replace_hdf5(path: Path, key: str, write: Callable[[Any], None]) -> None:

@@ -15,17 +15,17 @@ import zarr
 from anndata.io import write_elem
 from fsspec.core import url_to_fs
 
+from specclust_dask.inputs.anndata_elements import Store
 from specclust_dask.outputs.write_back import check_key, entries
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 
 class ZarrEditor:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.files, self.folder = url_to_fs(path, use_listings_cache=False)
-        self.root = zarr.open_group(path, mode="r+", use_consolidated=False)
-        self.consolidated = zarr.open_group(path, mode="r").metadata.consolidated_metadata
+    def __init__(self, store: Store) -> None:
+        self.files, self.folder = url_to_fs(store.path, use_listings_cache=False)
+        self.root = store.zarr_group("r+")
+        self.consolidated = zarr.open_group(store.path, mode="r").metadata.consolidated_metadata
 
     def replace(self, key: str, write: Callable[[Any], None]) -> None:
         """Adds what `write` puts in a group. An earlier result is KEY_previous meanwhile."""
@@ -62,7 +62,7 @@ class ZarrEditor:
 
     def _consolidate(self) -> None:
         if self.consolidated is not None:
-            zarr.consolidate_metadata(self.path)
+            zarr.consolidate_metadata(self.root.store_path)
 
     def _fetch(self, key: str, folder: Path) -> None:
         for entry in entries(key):
