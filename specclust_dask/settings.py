@@ -153,6 +153,9 @@ class Settings:
     preprocess: str = _parameter(
         "auto", "'auto' prepares counts and tables; 'none' takes values as given.", "auto", "none"
     )
+    fusion: str = _parameter(
+        "auto", "How several views of the same rows are fused.", "auto", "snf", "sparse_snf"
+    )
     block_rows: int | None = _parameter(
         None, "Rows in a block; by default from the shape of the data.", number=int, low=16
     )
