@@ -22,6 +22,7 @@ from specclust_dask.inputs.tables_cells import (
 from specclust_dask.inputs.tables_files import RawTable, from_frame, read_table
 from specclust_dask.inputs.tables_ids import find_id_columns, has_id_name
 from specclust_dask.inputs.tables_layout import Rows, is_number, names_columns
+from specclust_dask.inputs.views import ViewOptions
 from specclust_dask.settings import suggest
 
 LEAST_GENES = 500
@@ -31,7 +32,10 @@ _YES, _NO = ("true", "yes", "y", "t", "1", "1.0"), ("false", "no", "n", "f", "0"
 
 def open_table(data: Any, options: InputOptions) -> Dataset:
     """A "table", or an "expression" dataset if it is a wide table of counts."""
-    return table_dataset(load_table(data, options), options)
+    table = load_table(data, options)
+    if isinstance(options, ViewOptions):
+        options = options.among([*table.frame.columns, *table.annotations])
+    return table_dataset(table, options)
 
 
 def load_table(data: Any, options: InputOptions) -> RawTable:
@@ -82,13 +86,14 @@ def table_dataset(table: RawTable, options: InputOptions) -> Dataset:
         notes.append(
             f"Row names: {f'column {ids[0]!r}' if ids[0] else 'the unnamed first column'}."
         )
-    elif options.subset is not None:
+    elif options.subset is not None:  # row numbers, to find the rows in the whole table again
         names = (np.flatnonzero(rows) + 1).astype(str).astype(object)
     if others := [name for name in ids[1:] if name not in unused]:
         notes.append(f"Not used, being identifiers: {listed(others, 30)}.")
     left_out = {*unused, *ids}
     features = frame.drop(columns=list(left_out)) if left_out else frame
-    if features.shape[1] == 0:
+    # Among several views, one may only serve to compare with, or to choose the subset.
+    if features.shape[1] == 0 and not (unused and isinstance(options, ViewOptions)):
         raise InputError(f"no column is left to cluster by, besides {listed(frame.columns)}")
     features = with_numbers(features.iloc[rows], table.decimal)
     for name in set(codes) - left_out:

@@ -14,13 +14,19 @@ from specclust_dask.blocks.reduce import sample_rows
 
 MAX_DONORS = 1000
 _CHUNK_VALUES = 2**20
-_DRAWS = 509  # rows of the tables of random numbers
+_DRAWS = 509  # rows of the table of random numbers
+_PEERS = 8
+_BLUR = 0.1  # of a column's standard deviation
 
 
 @dataclass
 class Donors:
+    """In a large cohort many rows share a donor, and copies would form a clump. There, each
+    `varied` column is drawn from one of the donor's `peers` instead, and blurred a little."""
+
     rows: np.ndarray  # scaled features, NaN for their own gaps
-    blur: np.ndarray  # per column: keeps the many rows that share a donor from lining up
+    peers: np.ndarray
+    varied: np.ndarray
     seed: int
 
     def fill(self, features: np.ndarray) -> None:
@@ -29,53 +35,82 @@ class Donors:
         if not len(needy):
             return
         keys = _row_keys(features[needy])
-        n_donors, n_columns = self.rows.shape
         random = generator(self.seed, "gaps")
-        tie_breaks = random.uniform(1, 1.1, (_DRAWS, n_donors)).astype(np.float32)
-        offers = ~np.isnan(self.rows)
-        centre = np.nanmean(self.rows, axis=0)
-        known = np.where(offers, self.rows - centre, 0)
-        # Where a donor has a gap, the squared difference is the one expected of any row.
-        squares = np.where(offers, known**2, np.nanvar(self.rows, axis=0))
-        terms = np.hstack([squares, -2 * known]).astype(np.float32).T
-        step = max(_CHUNK_VALUES // max(n_donors, n_columns), 1)
+        tie_breaks = random.uniform(1, 1.1, (_DRAWS, len(self.rows))).astype(np.float32)
+        ruler = _Ruler(self.rows)
+        step = max(_CHUNK_VALUES // max(self.rows.shape), 1)
         for start in range(0, len(needy), step):
             rows, key = needy[start : start + step], keys[start : start + step]
             part = features[rows]
-            gaps = np.isnan(part)
-            present = np.where(gaps, 0, part - centre).astype(np.float32)
-            distances = np.hstack([~gaps, present]) @ terms
-            distances += (present**2).sum(axis=1, keepdims=True) * 1.00001 + 1e-6
+            distances = ruler.squared_distances(part)
             distances *= tie_breaks[key % _DRAWS]
-            self._copy_nearest(part, distances, offers)
-            if self.blur.any():
-                part += gaps * self.blur * _uniform(key, n_columns)
-            features[rows] = part
-
-    def _copy_nearest(self, part: np.ndarray, distances: np.ndarray, offers: np.ndarray) -> None:
-        """The nearest donor that has something to give fills what it can, then the next."""
-        rows, weights = np.arange(len(part)), offers.T.astype(np.float32)
-        while len(rows):
-            gaps = np.isnan(part[rows])
-            distances[gaps.astype(np.float32) @ weights == 0] = np.inf
-            nearest = np.nan_to_num(distances, copy=False, nan=0, posinf=np.inf).argmin(axis=1)
-            part[rows] = np.where(gaps, self.rows[nearest], part[rows])
-            unfinished = (gaps & ~offers[nearest]).any(axis=1) & (gaps & offers[nearest]).any(
-                axis=1
-            )
-            rows, distances = rows[unfinished], distances[unfinished]
+            row, column = np.nonzero(np.isnan(part))
+            donor = _nearest_givers(np.isnan(part), distances, ruler.offers)[row, column]
+            values = self.rows[donor, column]
+            if self.varied.any():
+                draw = pd.util.hash_array(key[row] + column.astype(np.uint64))
+                drawn = self.rows[self.peers[donor, draw % self.peers.shape[1]], column]
+                drawn = np.where(np.isnan(drawn), values, drawn)
+                drawn += _BLUR * ruler.spread[column] * (draw / 2.0**63 - 1)
+                values = np.where(self.varied[column], drawn, values)
+            features[rows[row], column] = values
 
 
-def choose_donors(features: np.ndarray, is_continuous: np.ndarray, seed: int) -> Donors:
+def choose_donors(features: np.ndarray, seed: int) -> Donors:
     """A sample of the rows that has a value for every column."""
     chosen = sample_rows(len(features), MAX_DONORS, seed, "donors")
     uncovered = np.flatnonzero(np.isnan(features[chosen]).all(axis=0))
     chosen = np.union1d(chosen, np.isnan(features[:, uncovered]).argmin(axis=0))
-    rows = features[chosen]
-    blur = np.zeros(features.shape[1], np.float32)
-    if len(features) > 2 * MAX_DONORS:
-        blur = (0.15 * np.nanstd(rows, axis=0) * is_continuous).astype(np.float32)
-    return Donors(rows, blur, seed)
+    return make_donors(features[chosen], len(features), seed)
+
+
+def make_donors(rows: np.ndarray, n_rows: int, seed: int) -> Donors:
+    """`rows` as the donors for a cohort of `n_rows`."""
+    if n_rows <= MAX_DONORS:
+        return Donors(rows, np.arange(len(rows))[:, None], np.zeros(rows.shape[1], bool), seed)
+    distances = _Ruler(rows).squared_distances(rows)
+    return Donors(rows, np.argsort(distances, kind="stable")[:, :_PEERS], ~two_valued(rows), seed)
+
+
+def two_valued(values: np.ndarray) -> np.ndarray:
+    """Which columns hold nothing between their least and their greatest value."""
+    return ~((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
+
+
+class _Ruler:
+    """Distances to the donors, over the columns that a row has."""
+
+    def __init__(self, donors: np.ndarray) -> None:
+        self.offers = np.isfinite(donors)
+        counts = np.maximum(self.offers.sum(axis=0), 1)
+        self.centre = donors.sum(axis=0, where=self.offers, dtype=float) / counts
+        known = np.where(self.offers, donors - self.centre, 0)
+        self.spread = np.sqrt((known**2).sum(axis=0) / counts)
+        # Where a donor has a gap, the squared difference is the one expected of any row.
+        squares = np.where(self.offers, known**2, self.spread**2)
+        self._terms = np.hstack([squares, -2 * known]).astype(np.float32).T
+
+    def squared_distances(self, rows: np.ndarray) -> np.ndarray:
+        has = np.isfinite(rows)
+        known = np.where(has, rows - self.centre, 0).clip(-1e15, 1e15).astype(np.float32)
+        distances = np.hstack([has, known]) @ self._terms
+        distances += (known**2).sum(axis=1, keepdims=True) * 1.00001 + 1e-6  # stays above zero
+        return distances
+
+
+def _nearest_givers(gaps: np.ndarray, distances: np.ndarray, offers: np.ndarray) -> np.ndarray:
+    """A donor per gap: the nearest that has something to give fills what it can, then the next."""
+    givers = np.zeros(gaps.shape, np.int32)
+    rows, weights = np.arange(len(gaps)), offers.T.astype(np.float32)
+    while len(rows):
+        np.putmask(distances, gaps.astype(np.float32) @ weights == 0, np.inf)
+        nearest = distances.argmin(axis=1)
+        given = gaps & offers[nearest]
+        givers[rows] = np.where(given, nearest[:, None], givers[rows])
+        gaps = gaps & ~given
+        unfinished = gaps.any(axis=1) & given.any(axis=1)
+        rows, distances, gaps = rows[unfinished], distances[unfinished], gaps[unfinished]
+    return givers
 
 
 def _row_keys(rows: np.ndarray) -> np.ndarray:
@@ -85,9 +120,3 @@ def _row_keys(rows: np.ndarray) -> np.ndarray:
     content = pd.Series(np.einsum("ij,j->i", bits, weights))
     repeat = content.groupby(content).cumcount().to_numpy(np.uint64)
     return pd.util.hash_array(content.to_numpy() + repeat)
-
-
-def _uniform(keys: np.ndarray, n_columns: int) -> np.ndarray:
-    """Numbers from -1 to 1 that depend on the key and the column."""
-    hashes = pd.util.hash_array((keys[:, None] + np.arange(n_columns, dtype=np.uint64)).ravel())
-    return (hashes / 2.0**63 - 1).reshape(len(keys), n_columns)

@@ -12,7 +12,7 @@ from specclust_dask.inputs.source import MemorySource, Source
 from specclust_dask.inputs.tables_cells import listed, locate, name_key
 from specclust_dask.inputs.tables_numbers import read_numbers
 from specclust_dask.preprocess.table_columns import MAX_LEVELS, kind_of, read_levels
-from specclust_dask.preprocess.table_gaps import Donors, choose_donors
+from specclust_dask.preprocess.table_gaps import Donors, choose_donors, two_valued
 from specclust_dask.preprocess.table_units import shared_unit
 from specclust_dask.runtime.run import Run
 from specclust_dask.settings import Settings
@@ -130,9 +130,7 @@ def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, T
         )
 
     features = transform.encode(values, [code for code in codes if code is not None])
-    is_continuous = np.arange(features.shape[1]) < len(transform.numbers)
-    is_continuous[: len(transform.numbers)] = ~_two_valued(values[:10_000])
-    transform.donors = choose_donors(features, is_continuous, settings.random_state)
+    transform.donors = choose_donors(features, settings.random_state)
     _report_gaps(features, frame, run, transform)
     transform.donors.fill(features)
     return MemorySource(features), transform
@@ -174,7 +172,7 @@ def _fit_numbers(
     if unit:
         done[f"Not scaled, since {unit}"] = transform.numbers
         return values
-    binary = _two_valued(values)
+    binary = two_valued(values)
     moments = [(np.nanmean(column), np.nanstd(column)) for column in values.T]
     transform.centre, spread = np.array(moments).reshape(-1, 2).T.copy()
     transform.scale = np.where(binary, (high - low)[used] / _MISMATCH, np.maximum(spread, 1e-300))
@@ -187,10 +185,6 @@ def _unusable(missing: float, is_constant: bool) -> str | None:
     if missing > MOST_MISSING:
         return f"Not used, being over {MOST_MISSING:.0%} empty"
     return "Not used, being constant" if is_constant else None
-
-
-def _two_valued(values: np.ndarray) -> np.ndarray:
-    return ~((values > np.fmin.reduce(values)) & (values < np.fmax.reduce(values))).any(axis=0)
 
 
 def _recode(found: list[str], codes: np.ndarray, levels: list[str], gaps: list[str]) -> np.ndarray:
