@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from specclust_dask.blocks.layout import MAX_BLOCK_VALUES
 from specclust_dask.errors import InputError
 from specclust_dask.inputs import anndata_elements as elements
-from specclust_dask.inputs.anndata_elements import Store
+from specclust_dask.inputs.anndata_elements import ColumnsSource, Store
 from specclust_dask.inputs.dataset import Dataset, InputOptions
 from specclust_dask.inputs.source import MemorySource, Source
 from specclust_dask.inputs.subset import Subset
@@ -129,14 +130,29 @@ def _dataset(parts: _Stored | _Loaded, options: InputOptions, affinity: Any) -> 
         dataset.comparison = parts.text(_column(parts, options.compare_with))
     if kind == "expression":
         dataset.column_names = parts.genes(key)
+    elif isinstance(parts, _Stored):
+        dataset.genes = _genes(parts)
     if options.subset:
         rows = _select(parts, options.subset)
         dataset.n_rows = len(rows)
         dataset.values = Subset(values, rows, square=key.startswith("obsp/"))
         dataset.row_names = Subset(dataset.row_names, rows)
         dataset.comparison = dataset.comparison and Subset(dataset.comparison, rows)
+        if genes := dataset.genes:
+            genes.values, genes.n_rows = Subset(genes.values, rows), len(rows)
         dataset.notes.append(f"{options.subset} keeps {len(rows):,} of {parts.n_rows:,} cells.")
     return dataset
+
+
+def _genes(parts: _Stored) -> Dataset | None:
+    """Expression of which a few cells are cheap to read: not so in a large CSC matrix."""
+    for key in ("X", "raw/X", "layers/counts"):
+        if key in parts.keys:
+            values = parts.matrix(key)
+            is_large = parts.n_rows * values.values_per_row > MAX_BLOCK_VALUES
+            if values.values_per_row and not (is_large and isinstance(values, ColumnsSource)):
+                return Dataset(values, "expression", parts.n_rows, False, None, parts.genes(key))
+    return None
 
 
 def _default_key(keys: list[str], affinity: Any) -> str:

@@ -41,3 +41,4 @@ class Dataset:
     column_names: list[str] | None = None
     comparison: Source | None = None  # the `compare_with` column, as text
     notes: list[str] = field(default_factory=list)  # what was chosen, for the user
+    genes: "Dataset | None" = None  # the same cells' expression, to describe clusters with

@@ -11,7 +11,7 @@ from specclust_dask.outputs import charts
 from specclust_dask.outputs.charts import Chart, Heatmap, Scatter, Series
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 72, 14, 10, 42
-_LETTER = 6.8  # pixels, on average
+_LETTER = 7.8  # pixels, for capitals
 
 
 def draw(chart: Chart) -> str:

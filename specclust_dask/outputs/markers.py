@@ -27,31 +27,35 @@ class Markers:
 
 def find_markers(dataset: Dataset, sample: Sample, executor: Executor) -> Markers | None:
     """None if the input has no columns to describe clusters with."""
-    if dataset.kind in ("graph", "distances") or len(sample.sizes) < 2:
-        return None
+    dataset = dataset.genes or dataset
     views = dataset.values if dataset.kind == "views" else [dataset]
-    parts = []
-    for view in views:
-        if view.kind in ("graph", "distances"):
-            continue
-        if view is dataset and view.kind != "table":
-            chosen = cheap_to_read(sample, view.values)
-        else:
-            chosen = thinned(sample, np.arange(len(sample.rows)))
-        rows = sample.rows[chosen]
-        names, values = _columns(view, rows, executor)
-        effects = effect_sizes(values, sample.labels[chosen], sample.sizes)
-        # A gene marks a cluster by being on, not by being off.
-        parts.append((names, effects, effects if view.kind == "expression" else np.abs(effects)))
-    if not parts:
+    views = [view for view in views if view.kind not in ("graph", "distances")]
+    if not views or len(sample.sizes) < 2:
         return None
-    scores = np.hstack([part[2] for part in parts])
-    ranked = np.argsort(-scores, axis=1, kind="stable")[:, :_PER_CLUSTER]
-    best = [
-        [int(c) for c in row if scores[k, c] >= _SMALLEST_EFFECT] for k, row in enumerate(ranked)
-    ]
-    names = [name for part in parts for name in part[0]]
-    return Markers(names, np.hstack([part[1] for part in parts]), best, len(chosen))
+    if dataset.kind in ("table", "views"):
+        chosen = thinned(sample, np.arange(len(sample.rows)))
+    else:
+        chosen = cheap_to_read(sample, dataset.values)
+    names, effects, scores = [], [], []
+    for view in views:
+        rows, labels, prefix = sample.rows[chosen], sample.labels[chosen], ""
+        if view is not dataset:  # it has its own order, and may lack some of the rows
+            own = np.flatnonzero(np.isin(view.rows, rows))
+            rows, labels = own, labels[np.searchsorted(rows, view.rows[own])]
+            prefix = f"{view.name}: "
+        if len(rows):
+            columns, values = _columns(view, rows, executor)
+            names += [f"{prefix}{column}" for column in columns]
+            effects.append(effect_sizes(values, labels, sample.sizes))
+            # A gene marks a cluster by being on, not by being off.
+            scores.append(effects[-1] if view.kind == "expression" else np.abs(effects[-1]))
+    best = [_highest(row) for row in np.hstack(scores)]
+    return Markers(names, np.hstack(effects), best, len(chosen))
+
+
+def _highest(scores: np.ndarray) -> list[int]:
+    notable = np.flatnonzero(scores >= _SMALLEST_EFFECT)
+    return notable[np.argsort(-scores[notable], kind="stable")[:_PER_CLUSTER]].tolist()
 
 
 def effect_sizes(values: Any, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:

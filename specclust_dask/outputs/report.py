@@ -36,7 +36,8 @@ def write_report(
     parameters = summary.get("parameters", {})
     is_matrix = str(parameters.get("affinity")).startswith("precomputed")
     picture = charts.picture(sample, None if is_matrix else dataset, run.executor)
-    markers = None if is_matrix else find_markers(dataset, sample, run.executor)
+    has_columns = dataset.genes is not None or not is_matrix
+    markers = find_markers(dataset, sample, run.executor) if has_columns else None
     title = f"{k:,} cluster{'s' * (k != 1)} in {dataset.n_rows:,} rows"
     body = [
         f"<h1>{title}</h1>",
