@@ -10,7 +10,7 @@ from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset, InputOptions
 from specclust_dask.inputs.matrices_edges import EdgeList, is_edge_header
 from specclust_dask.inputs.source import MemorySource
-from specclust_dask.inputs.tables import find_columns
+from specclust_dask.inputs.tables import find_columns, label_column
 from specclust_dask.inputs.tables_cells import listed, locate, text_array, with_numbers
 from specclust_dask.inputs.tables_files import (
     RawTable,
@@ -107,7 +107,8 @@ def _read_tabular(
 
 
 def _is_header(first: list[str], body: Rows) -> bool:
-    if not first[0] or (body and [row[0] for row in body] == first[1 : len(body) + 1]):
+    names_repeat = [row[0] for row in body] == first[1 : len(body) + 1]
+    if not first[0] or (len(body) > 1 and names_repeat and not is_number(first[0])):
         return True
     if len(first) <= 3 and len(body) > len(first):
         return is_edge_header(first, body)
@@ -119,11 +120,10 @@ def _is_header(first: list[str], body: Rows) -> bool:
 def _square(table: RawTable) -> tuple[np.ndarray, np.ndarray | None] | None:
     """The matrix with its columns in the order of its rows; None if the table is not one."""
     frame = table.frame
-    blank = [name for name in frame.columns[len(frame) :] if frame[name].isna().all()]
-    frame = frame.drop(columns=[name for name in blank if name.startswith("column ")])
     n_rows, names = len(frame), None
     if frame.shape[1] == n_rows + 1:
-        names, frame = text_array(frame.iloc[:, 0]), frame.iloc[:, 1:]
+        labels = label_column(frame)
+        names, frame = text_array(frame[labels]), frame.drop(columns=labels)
         columns = list(frame.columns)
         if sorted(names) == sorted(columns):
             frame = frame[list(names)]

@@ -40,9 +40,7 @@ def is_edge_header(first: list[str], body: Rows) -> bool:
 class EdgeList:
     def __init__(self, table: RawTable) -> None:
         frame = table.frame
-        unnamed = [n for n in frame.columns[2:5] if n.startswith("column ")]
-        blank = [name for name in unnamed if not any(text_array(frame[name].dropna()))]
-        self.frame = frame.drop(columns=[name for name in frame.columns[:1] if not name] + blank)
+        self.frame = frame.drop(columns=[name for name in frame.columns[:1] if not name])
         self.frame.attrs = {"decimal": table.decimal}
         self.ends = [*self._named(_SOURCE)[:1], *self._named(_TARGET)[:1]]
         self.is_named = len(self.ends) == 2

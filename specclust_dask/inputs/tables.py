@@ -57,8 +57,7 @@ def load_table(data: Any, options: InputOptions) -> RawTable:
         table = read_table(data, options.key, is_header, is_text)
         if not table.has_header:
             table.notes.append("The first row holds data, so the columns are numbered.")
-        if not options.transpose:
-            _drop_totals(table)
+        _drop_totals(table)
     if 0 in table.frame.shape:
         raise InputError(f"the table has no {'columns' if len(table.frame) else 'rows'}")
     return _transposed(table, options) if options.transpose else table
@@ -138,6 +137,12 @@ def find_columns(
     return found
 
 
+def label_column(frame: pd.DataFrame) -> str:
+    """The first column, unless it holds numbers and only the last holds words."""
+    first, last = (parse_numbers(frame.iloc[:, place])[1].mean() > 0.5 for place in (0, -1))
+    return frame.columns[-1 if last and not first and not has_id_name(frame.columns[0]) else 0]
+
+
 def _id_columns(
     table: RawTable, options: InputOptions, unused: list[str], codes: list[str]
 ) -> list[str]:
@@ -188,7 +193,7 @@ def _subset(frame: pd.DataFrame, subset: str) -> tuple[str, np.ndarray]:
 def _transposed(table: RawTable, options: InputOptions) -> RawTable:
     """Samples as rows. The ID column, or else the first, holds the names of the features."""
     frame = table.frame
-    first = frame.columns[0]
+    first: str | None = label_column(frame)
     if options.id_column is not None:
         (first,) = find_columns(frame, [options.id_column], "id_column")
     elif frame[first].dtype.kind in "fiu" and first not in find_id_columns(frame.iloc[:, :1], None):

@@ -129,6 +129,8 @@ def _read_text(file: IO[bytes], is_header: HeaderTest, is_text: TextTest) -> Raw
         table, rows = _parse(file, layout, types, careful=False)
     except pa.ArrowInvalid:  # a word among numbers, or a line of another length: look closely
         table, rows = _parse(file, layout, dict.fromkeys(types, pa.string()), careful=True)
+    unnamed = (name for name in layout.names if re.fullmatch(r"column \d+", name))
+    table = table.drop_columns([name for name in unnamed if _blank(table[name]).all()])
     empty = _empty_rows(table)
     if empty.any():
         table, rows = table.filter(~empty), rows[~empty]
@@ -212,12 +214,16 @@ def _parse(
     return table, rows[~np.isin(rows, skipped)]
 
 
+def _blank(column: pa.ChunkedArray) -> np.ndarray:
+    is_text = column.type == pa.string()
+    blank = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
+    return blank.to_numpy(zero_copy_only=False)
+
+
 def _empty_rows(table: pa.Table) -> np.ndarray:
     empty = np.ones(len(table), bool)
     for column in table.itercolumns():
-        is_text = column.type == pa.string()
-        blank = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
-        empty &= blank.to_numpy(zero_copy_only=False)
+        empty &= _blank(column)
         if not empty.any():
             break
     return empty
@@ -233,19 +239,28 @@ def _sheet_as_text(file: IO[bytes], wanted: str | None) -> tuple[bytes, list[str
         sheets = [sheet for sheet in book.worksheets if name_key(sheet.title) == name_key(wanted)]
     if not sheets:
         raise InputError(f"no sheet is named {wanted!r}; there are {listed(book.sheetnames)}")
-    sheet = max(sheets, key=lambda sheet: (sheet.max_row or 0) * (sheet.max_column or 0))
-    sheet.reset_dimensions()  # some programs write wrong ones
-    rows, n_cells = [], 0
-    for row in sheet.iter_rows():
-        rows.append([_shown(cell) for cell in row])
-        n_cells += len(row) + 1
-        if n_cells > MAX_SHEET_CELLS:
-            raise InputError(f"the sheet has over {MAX_SHEET_CELLS:,} cells; save it as .csv")
-    columns = [column for column in itertools.zip_longest(*rows, fillvalue="") if any(column)]
+    contents = ((sheet.title, _filled_columns(sheet)) for sheet in sheets)
+    title, columns = max(contents, key=lambda sheet: sum(map(len, sheet[1])))
     text = io.StringIO()
     csv.writer(text, delimiter="\t").writerows(zip(*columns, strict=True))
-    note = f"Read the largest sheet, {sheet.title!r}; key chooses among {listed(book.sheetnames)}."
+    note = f"Read the largest sheet, {title!r}; key chooses among {listed(book.sheetnames)}."
     return text.getvalue().encode(), [note] if len(sheets) > 1 else []
+
+
+def _filled_columns(sheet: Any) -> list[tuple[str, ...]]:
+    sheet.reset_dimensions()  # some programs write wrong ones
+    rows: list[list[str]] = []
+    width = n_filled = 0
+    for row in sheet.iter_rows():
+        rows.append([_shown(cell) for cell in row])
+        while rows[-1] and not rows[-1][-1]:
+            rows[-1].pop()
+        if rows[-1]:
+            width, n_filled = max(width, len(rows[-1])), len(rows)
+        if width * n_filled > MAX_SHEET_CELLS:
+            raise InputError(f"the sheet has over {MAX_SHEET_CELLS:,} cells; save it as .csv")
+    columns = itertools.zip_longest(*rows[:n_filled], fillvalue="")
+    return [column for column in columns if any(column)]
 
 
 def _shown(cell: Any) -> str:

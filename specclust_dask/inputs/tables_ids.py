@@ -17,7 +17,7 @@ _SURE = re.compile(
 )
 _LIKELY = re.compile(
     rf"({_WHO})[\W_]*(no\.?|nr|nbr|num|number|code|name|key|#)?|"
-    r"(.*[\W_])?(barcode|accession|name|mrn)s?|index|idx|rownames|no\.?|nr|#|.{1,3}id"
+    r"(.*[\W_])?(barcode|accession|name|mrn)s?|index|idx|rownames|no\.?|nr|#|[a-z]id|guid"
 )
 _LEAST_ROWS = 10  # with fewer, any column may happen to have no repeats
 _MOST_COLUMNS = 200  # in a wider table, only the first column is judged by its numbers
@@ -46,7 +46,7 @@ def _rank(column: pd.Series, is_first: bool, is_narrow: bool, decimal: str | Non
         return None
     numbers, words = parse_numbers(column.iloc[:1000], decimal)
     is_text = words.mean() > 0.5
-    if not is_text and np.nansum(np.abs(numbers - np.round(numbers))) > 0 and key != "id":
+    if not is_text and (numbers > np.floor(numbers)).any() and key != "id":
         return None
     is_sure = bool(_SURE.fullmatch(key))
     if not is_sure and column.iloc[:1000].nunique() <= len(numbers) / 2:
@@ -56,11 +56,10 @@ def _rank(column: pd.Series, is_first: bool, is_narrow: bool, decimal: str | Non
     if is_sure:
         is_row_number = key in ("", "unnamed: 0") and not is_text
         return (2 if is_row_number else 0) if unique else 5
-    # Numbers under a name such as "cell_number" or "lipid" may well be measurements.
-    if _LIKELY.fullmatch(key) and (is_text or (is_first and (unique or not key.endswith("id")))):
+    # Numbers under a name such as "cell_number" may well be measurements.
+    leads_table = is_first and is_narrow
+    if _LIKELY.fullmatch(key) and (is_text or leads_table or (unique and n_rows >= _LEAST_ROWS)):
         return 1 if unique else 4
-    if _LIKELY.fullmatch(key) and unique and n_rows >= _LEAST_ROWS and not key.endswith("id"):
-        return 1
     if not unique or matches(text[:100], DATE).any():
         return None
     if is_text:
@@ -69,7 +68,7 @@ def _rank(column: pd.Series, is_first: bool, is_narrow: bool, decimal: str | Non
     if matches(text[:1000], r"^0\d+$").any():
         return 3
     numbers = parse_numbers(column, decimal)[0]
-    return 3 if _are_serial_numbers(numbers, is_first and is_narrow) else None
+    return 3 if _are_serial_numbers(numbers, leads_table) else None
 
 
 def _are_serial_numbers(numbers: np.ndarray, leads_table: bool) -> bool:

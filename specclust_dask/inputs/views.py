@@ -76,7 +76,11 @@ def _join(datasets: dict[str, Dataset], subsetted: list[str]) -> Dataset:
     if unnamed:
         _check_positions(datasets, unnamed, ids, subsetted)
         notes.append("The views have no IDs, so their rows are matched by position.")
-    cohort = ids[next(iter(ids))].append(list(ids.values())[1:]).unique()
+    # A view without columns only served to compare with, or to choose the subset.
+    measured = [ids[name] for name, dataset in datasets.items() if dataset.values.shape[1]]
+    if not measured:
+        raise InputError("no view has a column left to cluster by")
+    cohort = measured[0].append(measured[1:]).unique()
     for name in subsetted:
         cohort = cohort[cohort.isin(ids[name])]
     views = []
@@ -89,8 +93,6 @@ def _join(datasets: dict[str, Dataset], subsetted: list[str]) -> Dataset:
         views.append(_view(name, dataset, rows))
     _check_overlap(views, cohort)
     views = [view for view in views if view.values.shape[1]]
-    if not views:
-        raise InputError("no view has a column left to cluster by")
     notes.append(f"Joined {len(views)} views: {len(cohort):,} patients.")
     for view in views:
         if lacking := len(cohort) - view.n_rows:
@@ -153,7 +155,8 @@ def _view(name: str, dataset: Dataset, rows: np.ndarray) -> View:
     if not len(kept):
         raise InputError(f"view {name!r} has no values for any patient of the cohort")
     if len(kept) < len(rows):
-        values = values.iloc[kept] if dataset.kind == "table" else Subset(values, kept)
+        is_square = dataset.kind in ("graph", "distances")
+        values = values.iloc[kept] if dataset.kind == "table" else Subset(values, kept, is_square)
     names = dataset.column_names
     return View(
         values, dataset.kind, len(kept), dataset.in_memory, None, names, name=name, rows=rows[kept]

@@ -1,5 +1,7 @@
 """Decides what each column of a table is, and reads it as numbers or as categories."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
@@ -24,8 +26,10 @@ def read_levels(column: pd.Series) -> tuple[list[str], np.ndarray]:
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "f":
         column = column.astype(float)
     encoded = pc.utf8_lower(as_text(column)).dictionary_encode()
-    text = encoded.dictionary
-    spelt = np.array([_SYNONYMS.get(word, word) for word in text.to_pylist()], object)
+    text = pc.utf8_normalize(encoded.dictionary, "NFKC")
+    text = pc.utf8_rtrim(pc.replace_substring_regex(text, r"\s+", " "), ".")
+    words = (unicodedata.normalize("NFC", word) for word in text.to_pylist())
+    spelt = np.array([_SYNONYMS.get(word, word) for word in words], object)
     is_number = matches(text, NUMBER)
     spelt[is_number] = [f"{float(word):.15g}" for word in spelt[is_number]]
     spelt[is_among(text, GAPS)] = None

@@ -38,6 +38,7 @@ class Donors:
         random = generator(self.seed, "gaps")
         tie_breaks = random.uniform(1, 1.1, (_DRAWS, len(self.rows))).astype(np.float32)
         ruler = _Ruler(self.rows)
+        column_keys = _row_keys(self.rows[:50].T)
         step = max(_CHUNK_VALUES // max(self.rows.shape), 1)
         for start in range(0, len(needy), step):
             rows, key = needy[start : start + step], keys[start : start + step]
@@ -48,7 +49,7 @@ class Donors:
             donor = _nearest_givers(np.isnan(part), distances, ruler.offers)[row, column]
             values = self.rows[donor, column]
             if self.varied.any():
-                draw = pd.util.hash_array(key[row] + column.astype(np.uint64))
+                draw = pd.util.hash_array(key[row] + column_keys[column])
                 drawn = self.rows[self.peers[donor, draw % self.peers.shape[1]], column]
                 drawn = np.where(np.isnan(drawn), values, drawn)
                 drawn += _BLUR * ruler.spread[column] * (draw / 2.0**63 - 1)
@@ -115,8 +116,9 @@ def _nearest_givers(gaps: np.ndarray, distances: np.ndarray, offers: np.ndarray)
 
 def _row_keys(rows: np.ndarray) -> np.ndarray:
     """A hash of each row. Equal rows get different ones, or they would stay a clump of copies."""
-    bits = np.nan_to_num(rows.astype(np.float32), nan=np.float32(1e30)).view(np.uint32)
-    weights = pd.util.hash_array(np.arange(1, rows.shape[1] + 1)) | np.uint64(1)
-    content = pd.Series(np.einsum("ij,j->i", bits, weights))
+    with np.errstate(over="ignore"):  # coarse, so that a change of units leaves the keys alone
+        bits = np.nan_to_num(rows.astype(np.float16), nan=np.float16(6e4)).view(np.uint16)
+    hashes = pd.util.hash_array(np.arange(2**16))
+    content = pd.Series(sum(hashes[column] for column in bits.T))
     repeat = content.groupby(content).cumcount().to_numpy(np.uint64)
     return pd.util.hash_array(content.to_numpy() + repeat)
