@@ -82,6 +82,12 @@ def test_a_stray_word_is_located(tmp_path, word):
     assert fit(tmp_path / "t.csv", categorical=("dose",))[1].categories == ["dose"]
 
 
+def test_an_ambiguous_number_is_not_guessed(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b\n1,234;2\n2,345;3\n1,234;1\n")
+    with pytest.raises(InputError, match="'1,234', and the file does not show"):
+        fit(tmp_path / "t.csv")
+
+
 def test_columns_in_one_unit_are_left_alone():
     pixels = load_digits().data
     components = PCA(20).fit_transform(pixels)

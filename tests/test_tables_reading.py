@@ -140,6 +140,7 @@ def test_transposed_counts_are_expression(tmp_path):
         ("", {}, "empty"),
         (LINES[0], {}, "no row of data"),
         (CLEAN + "012,1,f,2,9\n", {}, "row 6 has 5 cell"),
+        ('id,a,s\n1,1.5,x\n2,2.5,"y\n3,3.5,x\n', {}, "row 3 opens a quote"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (CLEAN, {"name": "t.csv.gz"}, "cannot be read"),
         (CLEAN, {"name": "t.xlsx"}, "cannot be read"),

@@ -80,14 +80,16 @@ def table_dataset(table: RawTable, options: InputOptions) -> Dataset:
         notes.append(f"Not used, as asked: {listed(dict.fromkeys(unused), 30)}.")
 
     ids = _id_columns(table, options, unused, codes)
-    names = text_array(frame[ids[0]])[rows] if ids else None
+    # An identifier with few values, such as a site's, is no feature but names no row either.
+    is_named = bool(ids and (options.id_column or _is_varied(frame[ids[0]].iloc[:1000])))
+    names = text_array(frame[ids[0]])[rows] if is_named else None
     if names is not None:
         notes.append(
             f"Row names: {f'column {ids[0]!r}' if ids[0] else 'the unnamed first column'}."
         )
     elif options.subset is not None:  # row numbers, to find the rows in the whole table again
         names = (np.flatnonzero(rows) + 1).astype(str).astype(object)
-    if others := [name for name in ids[1:] if name not in unused]:
+    if others := [name for name in ids[is_named:] if name not in unused]:
         notes.append(f"Not used, being identifiers: {listed(others, 30)}.")
     left_out = {*unused, *ids}
     features = frame.drop(columns=list(left_out)) if left_out else frame
@@ -160,6 +162,10 @@ def _id_columns(
     if options.id_column is not None:
         found[:0] = find_columns(frame, [options.id_column], "id_column")
     return list(dict.fromkeys(found))
+
+
+def _is_varied(column: pd.Series) -> bool:
+    return column.nunique() >= max(min(len(column) / 2, 10), len(column) / 50)
 
 
 def _drop_totals(table: RawTable) -> None:

@@ -92,7 +92,8 @@ def parse_numbers(column: pd.Series, decimal: str | None = None) -> tuple[np.nda
     if decimal:
         ungrouped = pc.replace_substring_regex(text, rf"[^\d+{decimal}-]", "")
         text = pc.if_else(matches(text, _GROUPED[decimal]), ungrouped, text)
-        text = pc.replace_substring(text, decimal, ".")
+    if decimal == ",":  # a point left over is then no part of a number
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
     valid = matches(text, NUMBER)
     numbers = pc.if_else(valid, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return numbers[cells], (~valid & ~gaps)[cells]

@@ -19,7 +19,14 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from specclust_dask.errors import InputError
-from specclust_dask.inputs.tables_cells import NUMERIC_GAPS, TEXT, distinct_names, listed, name_key
+from specclust_dask.inputs.tables_cells import (
+    NUMERIC_GAPS,
+    TEXT,
+    distinct_names,
+    listed,
+    matches,
+    name_key,
+)
 from specclust_dask.inputs.tables_layout import (
     HeaderTest,
     Layout,
@@ -131,6 +138,7 @@ def _read_text(file: IO[bytes], is_header: HeaderTest, is_text: TextTest) -> Raw
         table, rows = _parse(file, layout, dict.fromkeys(types, pa.string()), careful=True)
     unnamed = (name for name in layout.names if re.fullmatch(r"column \d+", name))
     table = table.drop_columns([name for name in unnamed if _blank(table[name]).all()])
+    _check_quotes(table, rows, layout.separator)
     empty = _empty_rows(table)
     if empty.any():
         table, rows = table.filter(~empty), rows[~empty]
@@ -212,6 +220,17 @@ def _parse(
         ) from None
     rows = layout.skipped_lines + 1 + np.arange(len(table) + len(skipped))
     return table, rows[~np.isin(rows, skipped)]
+
+
+def _check_quotes(table: pa.Table, rows: np.ndarray, separator: str) -> None:
+    """A quote that opens in the last column and never closes would swallow the rows below."""
+    if table.num_columns < 2 or table.columns[-1].type != pa.string():
+        return
+    last = table.columns[-1]
+    for place in np.flatnonzero(matches(last, r"[\r\n]")):
+        below = last[int(place)].as_py().strip().splitlines()[1:]
+        if {line.count(separator) for line in below} == {table.num_columns - 1}:
+            raise InputError(f"row {rows[place]} opens a quote that takes in the rows below it")
 
 
 def _blank(column: pa.ChunkedArray) -> np.ndarray:

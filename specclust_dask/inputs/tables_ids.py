@@ -49,7 +49,7 @@ def _rank(column: pd.Series, is_first: bool, is_narrow: bool, decimal: str | Non
     if not is_text and (numbers > np.floor(numbers)).any() and key != "id":
         return None
     is_sure = bool(_SURE.fullmatch(key))
-    if not is_sure and column.iloc[:1000].nunique() <= len(numbers) / 2:
+    if not is_sure and len(as_text(column.iloc[:1000]).unique()) <= len(numbers) / 2:
         return None
     text = as_text(column)
     unique = pc.count_distinct(text).as_py() == n_rows

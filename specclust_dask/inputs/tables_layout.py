@@ -57,13 +57,14 @@ def names_columns(first: list[str], body: Rows) -> bool:
     counts_up = len(first) > 1 and above in (
         [str(number) for number in range(start, start + len(above))] for start in (0, 1)
     )
+    are_years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in above)
     whole_above_fractions = not any("." in cell for cell in first) and all(
         "." in cell for row in body[:20] for cell in row[1:] if cell
     )
     return (
         (not first[0] and all(row[0] for row in body))
         or counts_up
-        or (len(numbers) >= 8 and numbers == sorted(numbers))
+        or (len(numbers) >= (2 if are_years else 8) and numbers == sorted(numbers))
         or (len(numbers) >= 3 and whole_above_fractions)
     )
 
@@ -72,7 +73,7 @@ def find_layout(lines: list[str], is_header: HeaderTest) -> Layout:
     """The layout that the first lines of a file show."""
     separator = _find_separator(lines)
     records = [record for record in _records(lines, separator) if any(record[2])]
-    rows = [record for record in records if not is_remark(lines[record[0]])]
+    rows = list(itertools.dropwhile(lambda record: is_remark(lines[record[0]]), records))
     if not rows:
         raise InputError("the file is empty")
     width = _usual_width([cells for _, _, cells in rows])
@@ -86,8 +87,8 @@ def find_layout(lines: list[str], is_header: HeaderTest) -> Layout:
     has_header = is_header(first, body)
     if not has_header:
         body, end = [first, *body], start
-        remark = next(iter(_records([lines[start - 1].lstrip("#% ")], separator)), (0, 0, []))[2]
-        has_header = start > 0 and lines[start - 1].startswith("#") and len(remark) == width
+        remark = next(iter(_records([lines[start - 1].lstrip("# ")], separator)), (0, 0, []))[2]
+        has_header = start > 0 and lines[start - 1][0] in "#%" and len(remark) == width
         first = remark if has_header else [""] * width
     names = [
         name or ("" if has_header and place == 0 else f"column {place + 1}")
@@ -120,7 +121,7 @@ def _usual_width(rows: Rows) -> int:
 
 def _find_separator(lines: list[str]) -> str:
     """The one that cuts most lines into the same number of cells."""
-    lines = [line for line in lines if line.strip() and not is_remark(line)][:40]
+    lines = list(itertools.dropwhile(is_remark, filter(str.strip, lines)))[:40]
 
     def regularity(separator: str) -> float:
         rows = [cells for _, _, cells in _records(lines, separator)]

@@ -1,5 +1,7 @@
 """Reads columns that must hold numbers, and names the cell that does not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -29,8 +31,14 @@ def _numbers(column: pd.Series, decimal: str | None) -> np.ndarray:
     numbers, words = parse_numbers(column, decimal)
     if words.any():
         others = f" ({words.sum() - 1:,} more cells hold none)" if words.sum() > 1 else ""
+        cell = locate(column, int(words.argmax()))
+        if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", str(column.iloc[words.argmax()]).strip()):
+            raise InputError(
+                f"{cell}, and the file does not show whether that mark is for decimals or "
+                "thousands; write numbers in one way, such as 1234.5"
+            )
         raise InputError(
-            f"{locate(column, int(words.argmax()))}, which is not a number{others}; "
+            f"{cell}, which is not a number{others}; "
             "correct it, leave it empty, or name the column in 'drop' or 'categorical'"
         )
     return numbers

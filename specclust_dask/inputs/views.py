@@ -54,7 +54,8 @@ def open_views(
     if not inputs:
         raise InputError("there are no views to cluster")
     given = {item.name: getattr(options, item.name) for item in fields(InputOptions)}
-    datasets, found, subsetted = {}, {}, []
+    datasets, subsetted = {}, []
+    found: dict[str, bool] = {}
     for name, data in inputs.items():
         own = ViewOptions(**given)
         try:

@@ -18,6 +18,7 @@ from specclust_dask.inputs.tables_cells import (
 
 MAX_LEVELS = 50
 _AMOUNT = r"^[<>≤≥~$€£]?\s*[-+]?\d[\d.,]*\s*[^\d\s]*$"
+_AMBIGUOUS = r"^[-+]?\d+(,\d{3})+$"  # thousands or decimals
 _SYNONYMS = {"true": "1", "false": "0"}
 
 
@@ -54,8 +55,10 @@ def kind_of(column: pd.Series, decimal: str | None) -> str:
         return "category"
     if matches(levels, DATE).mean() > 0.5 or matches(levels, DATE)[codes[codes >= 0]].mean() > 0.5:
         return "date"
+    if matches(levels, _AMBIGUOUS).mean() > 0.5:
+        return "number"
     if len(levels) > 15 and matches(levels, _AMOUNT).mean() > 0.8:
-        return "number"  # "72 kg" or "1,234": refused with its place, not taken for a category
+        return "number"  # "72 kg": refused with its place, not taken for a category
     common = np.sort(np.bincount(codes[codes >= 0]))[::-1]
     mostly_unrepeated = len(levels) > max(common.sum() / 2, 5)
     return (

@@ -117,7 +117,7 @@ def _nearest_givers(gaps: np.ndarray, distances: np.ndarray, offers: np.ndarray)
 def _row_keys(rows: np.ndarray) -> np.ndarray:
     """A hash of each row. Equal rows get different ones, or they would stay a clump of copies."""
     with np.errstate(over="ignore"):  # coarse, so that a change of units leaves the keys alone
-        bits = np.nan_to_num(rows.astype(np.float16), nan=np.float16(6e4)).view(np.uint16)
+        bits = np.nan_to_num(rows.astype(np.float16), nan=6e4).view(np.uint16)
     hashes = pd.util.hash_array(np.arange(2**16))
     content = pd.Series(sum(hashes[column] for column in bits.T))
     repeat = content.groupby(content).cumcount().to_numpy(np.uint64)

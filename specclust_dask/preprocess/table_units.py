@@ -29,15 +29,15 @@ def shared_unit(names: list[str], values: np.ndarray) -> str | None:
     # A column that mostly holds one value, like a pixel at the edge, says little of its unit.
     telling = spread[(values == middle).mean(axis=0) < 0.5]
     least = np.quantile(telling, 0.02, method="lower") if len(telling) else np.median(spread)
-    ratio = spread.max() / max(least, 1e-300)
+    alike = spread.max() <= _ALIKE * least
     axes = {re.sub(r"[\W_]*(coord|coordinate|centroid|center|pos)[\W_]*", "", key) for key in keys}
-    if axes <= _AXES and ratio <= 2 * _ALIKE:
+    if axes <= _AXES and spread.max() <= 2 * _ALIKE * least:
         return "they are coordinates of one space"
     in_unit_range = (np.nanmin(values, axis=0) == 0) & (np.nanmax(values, axis=0) <= 1 + 1e-9)
     from_pipeline = all("__" in key for key in keys)
-    if ratio <= _ALIKE and (centred or from_pipeline or in_unit_range.all() or not middle.any()):
+    if alike and (centred or from_pipeline or in_unit_range.all() or not middle.any()):
         return "they are scaled already"
-    if numbered and ratio <= _ALIKE:
+    if numbered and alike:
         return "they are one numbered series with like spreads"
     return None
 

@@ -83,7 +83,7 @@ class TableTransform:
         if None in found:
             absent = [name for name, match in zip(wanted, found, strict=True) if match is None]
             raise InputError(f"the table lacks columns that the model uses: {listed(absent)}")
-        own = frame.assign(**{name: aside[name] for name in found if name in aside})[found]
+        own = frame.assign(**{name: cells for name, cells in aside.items() if name in found})[found]
         own.columns, own.attrs = wanted, {"decimal": frame.attrs.get("decimal")}
         return own
 
@@ -175,7 +175,7 @@ def _fit_numbers(
     binary = two_valued(values)
     moments = [(np.nanmean(column), np.nanstd(column)) for column in values.T]
     transform.centre, spread = np.array(moments).reshape(-1, 2).T.copy()
-    transform.scale = np.where(binary, (high - low)[used] / _MISMATCH, np.maximum(spread, 1e-300))
+    transform.scale = np.where(binary | (spread == 0), (high - low)[used] / _MISMATCH, spread)
     for name, is_binary in zip(transform.numbers, binary, strict=True):
         done["Two values, set one apart" if is_binary else "Scaled to unit variance"].append(name)
     return values
