@@ -104,6 +104,23 @@ def test_columns_in_one_unit_are_left_alone():
     np.testing.assert_allclose(fit(mixed)[0], zscore(mixed), atol=1e-5)
 
 
+def test_a_category_counts_fully_only_if_it_goes_with_other_columns():
+    random = np.random.default_rng(0)
+    values, truth = make_blobs(2000, 2, centers=[[0, 0], [8, 0], [4, 7]], random_state=0)
+    frame = pd.DataFrame(values, columns=["height", "dose"])
+    frame["subtype"], frame["site"] = np.array(list("abc"))[truth], random.choice(list("uv"), 2000)
+    _, transform, notes = fit(frame)
+    assert transform.steps == [1, 0.2]
+    assert "little to do with the rest: 'site'" in notes
+    frame[["height", "dose"]] = random.normal(size=(2000, 2))
+    assert fit(frame)[1].steps == [1, 1]
+
+
+def test_a_typo_does_not_flatten_its_column(cohort):
+    cohort.loc[1, "platelets"] *= 1000
+    assert fit(cohort)[0][2:, 1].std() > 0.7
+
+
 def test_none_takes_values_as_given(cohort):
     numbers = cohort[["platelets", "smoker"]]
     np.testing.assert_array_equal(fit(numbers, "none")[0], numbers.astype(float))

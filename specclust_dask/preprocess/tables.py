@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from specclust_dask.blocks.reduce import sample_rows
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.source import MemorySource, Source
@@ -14,11 +15,11 @@ from specclust_dask.inputs.tables_numbers import read_numbers
 from specclust_dask.preprocess.table_columns import MAX_LEVELS, kind_of, read_levels
 from specclust_dask.preprocess.table_gaps import Donors, choose_donors, two_valued
 from specclust_dask.preprocess.table_units import shared_unit
+from specclust_dask.preprocess.table_weights import SAMPLE_ROWS, column_weights
 from specclust_dask.runtime.run import Run
 from specclust_dask.settings import Settings
 
 MOST_MISSING = 2 / 3
-_MISMATCH = 1.0  # the distance between two categories, in standard deviations
 _NAMES_SHOWN = 60
 _UNIT_SAMPLE_VALUES = 5_000_000
 
@@ -31,6 +32,7 @@ class TableTransform:
     categories: list[str]  # then these, with one feature per level
     levels: list[list[str]]
     rare_levels: list[list[str]]  # seen, but without a feature
+    steps: list[float]  # the distance between two levels
     donors: Donors | None  # None if values are taken as given
 
     def apply(self, dataset: Dataset, run: Run) -> Source:
@@ -55,9 +57,9 @@ class TableTransform:
         step = max(2**18 // width, 1)
         for rows in (slice(start, start + step) for start in range(0, len(values), step)):
             features[rows, :first] = (values[rows] - self.centre) / self.scale
-        for levels, code in zip(self.levels, codes, strict=True):
+        for levels, apart, code in zip(self.levels, self.steps, codes, strict=True):
             # After the levels come a row for any rare one and, last, a row for a gap.
-            indicators = np.eye(len(levels) + 2, len(levels)) * _MISMATCH / np.sqrt(2)
+            indicators = np.eye(len(levels) + 2, len(levels)) * apart / np.sqrt(2)
             indicators[-1] = np.nan
             features[:, first : first + len(levels)] = indicators.astype(np.float32)[code]
             first += len(levels)
@@ -106,7 +108,7 @@ def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, T
     frame = dataset.values
     if settings.preprocess == "none":
         names = list(frame.columns)
-        transform = TableTransform(names, np.zeros(1), np.ones(1), [], [], [], None)
+        transform = TableTransform(names, np.zeros(1), np.ones(1), [], [], [], [], None)
         run.note(f"Used as given: {listed(names, _NAMES_SHOWN)}.")
         return transform.apply(dataset, run), transform
 
@@ -117,9 +119,12 @@ def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, T
         kinds[kind].append(name)
     done["Not used, being dates"] = kinds["date"]
     done["Not used, being free text"] = kinds["text"]
-    transform = TableTransform([], np.zeros(1), np.ones(1), [], [], [], None)
-    codes = [_fit_category(frame[name], transform, done) for name in kinds["category"]]
+    transform = TableTransform([], np.zeros(1), np.ones(1), [], [], [], [], None)
+    fitted = (_fit_category(frame[name], transform, done) for name in kinds["category"])
+    codes = [code for code in fitted if code is not None]
     values = _fit_numbers(frame, kinds["number"], transform, done)
+    if codes or transform.centre.any():  # columns in a shared unit stay as they are
+        _fit_weights(values, codes, transform, done, settings.random_state)
     for what, names in done.items():
         if names:
             run.note(f"{what}: {listed(names, _NAMES_SHOWN)}.")
@@ -129,7 +134,7 @@ def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, T
             f"{listed(frame.columns)} is constant, mostly empty, a date or free text"
         )
 
-    features = transform.encode(values, [code for code in codes if code is not None])
+    features = transform.encode(values, codes)
     transform.donors = choose_donors(features, settings.random_state)
     _report_gaps(features, frame, run, transform)
     transform.donors.fill(features)
@@ -173,12 +178,40 @@ def _fit_numbers(
         done[f"Not scaled, since {unit}"] = transform.numbers
         return values
     binary = two_valued(values)
-    moments = [(np.nanmean(column), np.nanstd(column)) for column in values.T]
+    moments = [_moments(column) for column in values.T]
     transform.centre, spread = np.array(moments).reshape(-1, 2).T.copy()
-    transform.scale = np.where(binary | (spread == 0), (high - low)[used] / _MISMATCH, spread)
+    transform.scale = np.where(binary | (spread == 0), (high - low)[used], spread)
     for name, is_binary in zip(transform.numbers, binary, strict=True):
         done["Two values, set one apart" if is_binary else "Scaled to unit variance"].append(name)
     return values
+
+
+def _moments(column: np.ndarray) -> tuple[float, float]:
+    """The mean and standard deviation, which a few wild values, such as typos, cannot inflate."""
+    known = column[~np.isnan(column)]
+    sample = np.sort(known[:: 1 + len(known) // 20_000])
+    trimmed = max(len(sample) // 100, len(sample) > 20)
+    low, high = sample[trimmed], sample[-1 - trimmed]
+    if low < high:
+        known = known.clip(2 * low - high, 2 * high - low)
+    return known.mean(), known.std()
+
+
+def _fit_weights(
+    values: np.ndarray,
+    codes: list[np.ndarray],
+    transform: TableTransform,
+    done: dict[str, list[str]],
+    seed: int,
+) -> None:
+    weights = column_weights(values, codes, sample_rows(len(values), SAMPLE_ROWS, seed, "weights"))
+    transform.scale = transform.scale / weights[: values.shape[1]]
+    transform.steps = weights[values.shape[1] :].tolist()
+    for name, weight in zip([*transform.numbers, *transform.categories], weights, strict=True):
+        if weight < 1:
+            done[f"Weighted by {weight}, having few values and little to do with the rest"].append(
+                name
+            )
 
 
 def _unusable(missing: float, is_constant: bool) -> str | None:
