@@ -1,0 +1,214 @@
+"""Distance kernels.
+
+They sum squared differences, not -2xy + x² + y²: nothing cancels however far the data lies from
+the origin, copies are at distance zero, and d(i, j) equals d(j, i) to the bit.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from specclust_dask.blocks.jit import kernel, part
+from specclust_dask.blocks.simd import (
+    NARROW,
+    WIDE,
+    insert_sorted,
+    lanes_less,
+    load,
+    lowest_bit,
+    multiply_add,
+    splat,
+    store,
+    subtract,
+    where_less,
+)
+
+Array = np.ndarray
+_PANEL_VALUES = 2**16  # the packed points that queries stream past stay in the L2 cache
+
+
+@njit(nogil=True, no_cpython_wrapper=True)
+def _aligned(size: int) -> Array:
+    spare = np.empty(size + 16, np.float32)
+    return spare[(-np.int64(spare.ctypes.data) & 63) // 4 :]
+
+
+@part
+def _pack(points: Array, row: int, slot: int, tiles: Array) -> None:
+    """Tiles hold WIDE points, column by column. Row -1 pads with a point at infinity."""
+    width = points.shape[1]
+    base = slot // WIDE * WIDE * width + slot % WIDE
+    for column in range(width):
+        tiles[np.uint64(base + column * WIDE)] = (
+            points[row, np.uint64(column)] if row >= 0 else np.inf
+        )
+
+
+@part
+def _distances(rows: Array, a: int, b: int, c: int, d: int, tiles: Array, slot: int) -> Any:
+    """Squared distances from four rows to the tile that starts at `slot`."""
+    width = rows.shape[1]
+    sum_a = sum_b = sum_c = sum_d = splat(0, WIDE)
+    for column in range(width):
+        tile = load(tiles, slot * width + column * WIDE, WIDE)
+        gap = subtract(tile, splat(rows[np.uint64(a), np.uint64(column)], WIDE))
+        sum_a = multiply_add(gap, gap, sum_a)
+        gap = subtract(tile, splat(rows[np.uint64(b), np.uint64(column)], WIDE))
+        sum_b = multiply_add(gap, gap, sum_b)
+        gap = subtract(tile, splat(rows[np.uint64(c), np.uint64(column)], WIDE))
+        sum_c = multiply_add(gap, gap, sum_c)
+        gap = subtract(tile, splat(rows[np.uint64(d), np.uint64(column)], WIDE))
+        sum_d = multiply_add(gap, gap, sum_d)
+    return sum_a, sum_b, sum_c, sum_d
+
+
+@part
+def _insert(distances: Array, indices: Array, row: int, distance: Any, index: Any) -> None:
+    width = distances.shape[1]
+    for offset in range(row * width, (row + 1) * width, NARROW):
+        distance, index = insert_sorted(distances, indices, offset, distance, index)
+
+
+@kernel
+def nearest(points: Array, centres: Array, labels: Array, distances: Array) -> None:
+    """Each point's nearest centre, the first of equals, and its squared distance."""
+    tile, found = _aligned(WIDE * points.shape[1]), _aligned(2 * WIDE)
+    last = len(centres) - 1
+    for first in range(0, len(points), WIDE):
+        count = min(WIDE, len(points) - first)
+        for slot in range(WIDE):
+            _pack(points, first + slot if slot < count else -1, slot, tile)
+        best, label = splat(np.inf, WIDE), splat(0, WIDE)
+        for centre in range(0, last + 1, 4):
+            b, c, d = min(centre + 1, last), min(centre + 2, last), min(centre + 3, last)
+            sums = _distances(centres, centre, b, c, d, tile, 0)
+            for which in range(4):
+                label = where_less(sums[which], best, splat(centre + which, WIDE), label)
+                best = where_less(sums[which], best, sums[which], best)
+        store(found, 0, best)
+        store(found, WIDE, label)
+        for slot in range(count):
+            distances[first + slot], labels[first + slot] = found[slot], found[WIDE + slot]
+
+
+@kernel
+def scan(
+    queries: Array,
+    visitors: Array,
+    visitor_starts: Array,
+    points: Array,
+    cell_starts: Array,
+    first_index: int,
+    count: int,
+    distances: Array,
+    indices: Array,
+) -> None:
+    """Offers the points of each cell to the sorted lists of the queries that visit it."""
+    panel = max(_PANEL_VALUES // (points.shape[1] + 32) // WIDE, 1) * WIDE
+    tiles, found = _aligned(panel * points.shape[1]), _aligned(4 * WIDE)
+    for cell in range(len(cell_starts) - 1):
+        last = visitor_starts[cell + 1] - 1
+        if last < visitor_starts[cell]:
+            continue
+        for first in range(cell_starts[cell], cell_starts[cell + 1], panel):
+            size = min(panel, cell_starts[cell + 1] - first)
+            for slot in range((size + WIDE - 1) // WIDE * WIDE):
+                _pack(points, first + slot if slot < size else -1, slot, tiles)
+            for visit in range(visitor_starts[cell], last + 1, 4):
+                a, b = visitors[visit], visitors[min(visit + 1, last)]
+                c, d = visitors[min(visit + 2, last)], visitors[min(visit + 3, last)]
+                reach = distances[a, count - 1] + distances[b, count - 1]
+                if reach + distances[c, count - 1] + distances[d, count - 1] == 0:
+                    continue  # lists full of copies: a heap of equal rows is not quadratic
+                for slot in range(0, size, WIDE):
+                    sums = _distances(queries, a, b, c, d, tiles, slot)
+                    store(found, 0, sums[0])
+                    store(found, WIDE, sums[1])
+                    store(found, 2 * WIDE, sums[2])
+                    store(found, 3 * WIDE, sums[3])
+                    for which in range(min(4, last + 1 - visit)):
+                        query = np.uint64(visitors[np.uint64(visit + which)])
+                        limit = splat(distances[query, np.uint64(count - 1)], WIDE)
+                        closer = lanes_less(load(found, which * WIDE, WIDE), limit)
+                        while closer:
+                            lane = lowest_bit(closer)
+                            closer &= closer - 1
+                            distance = found[np.uint64(which * WIDE + lane)]
+                            index = first_index + first + slot + lane
+                            _insert(distances, indices, np.int64(query), distance, index)
+
+
+@kernel
+def merge(
+    rows: Array, offered: Array, offered_indices: Array, distances: Array, indices: Array
+) -> None:
+    for entry in range(len(rows)):
+        _insert(distances, indices, rows[entry], offered[entry], offered_indices[entry])
+
+
+@kernel
+def route(
+    queries: Array,
+    reaches: Array,
+    own: int,
+    candidates: Array,
+    gaps: Array,
+    centroids: Array,
+    first_query: int,
+    visits: Array,
+) -> int:
+    """Writes (query, cell) for each candidate cell whose bisector with `own` is within reach.
+
+    `gaps` is twice the distance from `own` to each candidate. Both are padded to whole tiles.
+    """
+    tiles, found = _aligned(len(candidates) * queries.shape[1]), _aligned(4 * WIDE)
+    for slot in range(len(candidates)):
+        _pack(centroids, candidates[slot], slot, tiles)
+    last, written = len(queries) - 1, 0
+    for first in range(0, last + 1, 4):
+        for which in range(min(4, last + 1 - first)):
+            home = np.float32(0)
+            for column in range(queries.shape[1]):
+                home += (queries[first + which, column] - centroids[own, column]) ** 2
+            found[which] = home * 1.00001  # rounding must not lose an exact neighbour
+        for slot in range(0, len(candidates), WIDE):
+            b, c, d = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+            sums = _distances(queries, first, b, c, d, tiles, slot)
+            for which in range(min(4, last + 1 - first)):
+                reach = splat(reaches[first + which], WIDE)
+                limit = multiply_add(reach, load(gaps, slot, WIDE), splat(found[which], WIDE))
+                within = lanes_less(sums[which], limit)
+                while within:
+                    visits[written, 0] = first_query + first + which
+                    visits[written, 1] = candidates[slot + lowest_bit(within)]
+                    within &= within - 1
+                    written += 1
+    return written
+
+
+@kernel
+def add_by_group(values: Array, groups: Array, sums: Array) -> None:
+    for row in range(len(values)):
+        group = np.uint64(groups[row])
+        for column in range(values.shape[1]):
+            sums[group, np.uint64(column)] += values[row, np.uint64(column)]
+
+
+@kernel
+def place_by_group(items: Array, groups: Array, cursors: Array, placed: Array) -> None:
+    for entry in range(len(items)):
+        placed[cursors[groups[entry]]] = items[entry]
+        cursors[groups[entry]] += 1
+
+
+@kernel
+def hash_rows(bits: Array, hashes: Array) -> None:
+    for row in range(len(bits)):
+        state = np.uint64(0)
+        for column in range(bits.shape[1]):
+            word = bits[row, column]
+            word = word if word != 0x80000000 else np.uint32(0)  # -0.0 equals 0.0
+            state = (state ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+        hashes[row] = state

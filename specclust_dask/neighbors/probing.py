@@ -1,0 +1,115 @@
+"""Which cells a row visits, tuned on a sample whose true neighbours are known.
+
+A row visits a cell if the bisector between that cell and its own is nearer than `reach` times
+the radius of the neighbours found in its own cell. Rows deep inside a cell visit few others.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specclust_dask.blocks.layout import block_of
+from specclust_dask.neighbors import brute
+from specclust_dask.neighbors.cells import Cells
+
+_REACHES = np.geomspace(0.01, 100, 400)
+_AMPLE_REACH = 1.25  # 1 would be exact if cells did not stop at the borders of regions
+_CHEAP_PER_ROW = 5e4  # multiply-adds
+_CHEAP_IN_ALL = 2e10
+
+
+@dataclass
+class Probing:
+    reach: float
+    n_candidates: int  # cells considered, the nearest to a row's own
+
+
+def nearby_cells(cells: Cells, own: np.ndarray, count: int) -> brute.Lists:
+    """For each own cell, itself and the `count` nearest: squared distances and cell numbers."""
+    count = min(count + 1, len(cells.centroids))
+    return brute.search(cells.centroids[own], cells.centroids, count)
+
+
+def tune_probing(
+    sample: tuple[np.ndarray, np.ndarray, np.ndarray],
+    truth: brute.Lists,
+    cells: Cells,
+    recall: float,
+    self_included: bool,
+) -> Probing:
+    """The least probing that gives the recall, or more where more is cheap."""
+    queries, own, radii = sample
+    wanted = block_of(truth[1][:, int(self_included) :], cells.starts)
+    wanted = np.where(wanted < 0, own[:, None], wanted)  # ties with what the own cell holds
+    n_cells, n_columns = cells.centroids.shape
+    cheap = max(_CHEAP_PER_ROW, _CHEAP_IN_ALL / cells.starts[-1]) / (n_columns + 10)
+    n_candidates = 64
+    while True:
+        gaps, candidates = nearby_cells(cells, own, n_candidates)
+        needed = _reach_needed(queries, own, radii, cells.centroids, candidates, gaps)
+        places = (candidates[:, :, None] == wanted[:, None, :]).argmax(axis=1)
+        listed = np.take_along_axis(candidates, places, 1) == wanted
+        if listed.mean() >= 1 - (1 - recall) / 8 or n_candidates >= n_cells:
+            break
+        n_candidates *= 2
+    found_at = np.where(listed, np.take_along_axis(needed, places, 1), np.inf)
+    recalls = (found_at[None] <= _REACHES[:, None, None]).mean(axis=2)
+    # Three standard errors, so that the rows outside the sample reach the recall too.
+    assured = recalls.mean(axis=1) - 3 * recalls.std(axis=1) / np.sqrt(len(queries))
+    steps = np.searchsorted(_REACHES, needed.ravel())
+    scanned = np.bincount(steps, np.diff(cells.starts)[candidates].ravel(), len(_REACHES) + 1)
+    is_cheap = (np.cumsum(scanned)[:-1] / len(queries) <= cheap) & (_REACHES <= _AMPLE_REACH)
+    enough = _REACHES[assured >= recall].min(initial=np.inf)
+    return Probing(float(max(enough, _REACHES[is_cheap].max(initial=0))), n_candidates)
+
+
+def _reach_needed(
+    queries: np.ndarray,
+    own: np.ndarray,
+    radii: np.ndarray,
+    centroids: np.ndarray,
+    candidates: np.ndarray,
+    gaps: np.ndarray,
+) -> np.ndarray:
+    excess = np.empty(candidates.shape)
+    for row, query in enumerate(queries):
+        offsets = centroids[candidates[row]] - query
+        excess[row] = np.einsum("ij,ij->i", offsets, offsets)
+    excess -= ((queries - centroids[own]) ** 2).sum(axis=1)[:, None]
+    with np.errstate(all="ignore"):
+        needed = np.nan_to_num(excess / (2 * np.sqrt(gaps) * np.sqrt(radii)[:, None]))
+    return np.where(candidates == own[:, None], 0, needed)
+
+
+def plan_visits(
+    queries: np.ndarray,
+    starts: np.ndarray,
+    first_cell: int,
+    radii: np.ndarray,
+    cells: Cells,
+    probing: Probing,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The visitors of every cell, and where each cell's begin, for queries sorted by own cell."""
+    from specclust_dask.neighbors import kernels
+
+    own = first_cell + np.flatnonzero(np.diff(starts))
+    found_gaps, found = nearby_cells(cells, own, probing.n_candidates)
+    count = found.shape[1] - 1
+    others = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :count]
+    padding = (0, 0), (0, -count % kernels.WIDE)
+    candidates = np.pad(np.take_along_axis(found, others, 1), padding, constant_values=-1)
+    gaps = np.pad(2 * np.sqrt(np.take_along_axis(found_gaps, others, 1)), padding)
+    with np.errstate(invalid="ignore"):
+        reaches = np.where(radii > 0, np.float32(probing.reach) * np.sqrt(radii), -np.inf)
+    gaps += np.float32(1e-30)  # infinity times zero would be no reach at all
+    centroids, step = brute.as_points(cells.centroids), max(2**20 // max(count, 1), 4)
+    buffer, visits = np.empty((step * count, 2), np.int32), [np.empty((0, 2), np.int32)]
+    for position, cell in enumerate(own.tolist()):
+        start, stop = starts[cell - first_cell], starts[cell - first_cell + 1]
+        for first in range(start, stop, step):
+            rows = slice(first, min(first + step, stop))
+            nearby = cell, candidates[position], gaps[position], centroids
+            written = kernels.route(queries[rows], reaches[rows], *nearby, first, buffer)
+            visits.append(buffer[:written].copy())
+    pairs = np.concatenate(visits)
+    return brute.sort_by_group(pairs[:, 0], pairs[:, 1], len(centroids))
