@@ -1,0 +1,167 @@
+"""The "randomized" solver: LOBPCG from the coarse solution and random vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from specclust_dask.blocks.exchange import Mailbox, exchange
+from specclust_dask.blocks.layout import spans
+from specclust_dask.blocks.random import generator
+from specclust_dask.blocks.reduce import stacked, total
+from specclust_dask.eigen import multilevel, subspace
+from specclust_dask.eigen.pairs import Eigenpairs
+from specclust_dask.graph.aggregates import Hierarchy
+from specclust_dask.graph.block import LANES, Rows
+from specclust_dask.graph.halo import Border, extend, with_halo
+from specclust_dask.graph.laplacian import Laplacian
+from specclust_dask.graph.sparse import SparseGraph
+from specclust_dask.runtime.run import Run
+
+_RANDOM_COLUMNS = 2  # they find what the aggregates hide
+_RESOLUTION = 1e-9  # of an eigenvalue, relative to the whole spectrum
+
+Basis = list[np.ndarray]
+
+
+def solve_iteratively(
+    laplacian: Laplacian,
+    needed: int,
+    count: int,
+    tolerance: float,
+    max_iter: int,
+    seed: int,
+    run: Run,
+) -> Eigenpairs:
+    """At least `count` pairs, of which the first `needed` must meet the tolerance."""
+    graph, extras, masses = laplacian.graph, laplacian.extras, laplacian.masses
+    assert isinstance(graph, SparseGraph)
+    width = -(-max(count, needed + 1 + _RANDOM_COLUMNS) // LANES) * LANES
+    rows, borders, hierarchies = graph.rows, graph.borders, graph.hierarchies
+
+    aggregates, n_aggregates = graph.aggregates()
+    block_terms = hierarchies, extras, masses, spans(graph.aggregate_bounds), n_aggregates
+    columns, problem = with_halo(
+        borders, aggregates, multilevel.describe_aggregates, *block_terms
+    ).unzip(2)
+    coarse = stacked(problem).then(multilevel.solve_coarse, width - _RANDOM_COLUMNS)
+    start, shift, floor = coarse.then(_start_of).unzip(3)
+    smoothers = rows.map(multilevel.make_smoother, hierarchies, extras, masses, columns, shift)
+    block = rows, hierarchies, smoothers, borders
+    bases, outboxes = run.executor.map(
+        _first_basis, start, width, seed, rows.numbers, masses, *block
+    ).unzip(2)
+    del aggregates, columns, problem
+
+    history: list[np.ndarray] = []
+    ritz = drift = None
+    while True:
+        projections = total(exchange(outboxes, _project, bases, rows, extras, masses, heavy=False))
+        ritz = projections.then(subspace.rayleigh_ritz, ritz, drift)
+        bases, outboxes = bases.map(_advance, ritz, borders).unzip(2)
+        del projections
+        history.append(ritz.then(getattr, "values").get())
+        converged = _has_converged(history, needed, tolerance, floor.get())
+        is_last = converged or len(history) > max_iter
+        targets, tops, sums = exchange(
+            outboxes, _residuals, bases, history[-1], rows, extras, masses, hierarchies, heavy=False
+        ).unzip(3)
+        drift, squares = total(sums).unzip(2)
+        del sums, outboxes
+        if is_last:
+            del targets, tops
+            break
+        correction = coarse.then(multilevel.Coarse.solve, stacked(tops))
+        bases, outboxes = bases.map(_grow_basis, correction, targets, *block).unzip(2)
+        del targets, tops, correction
+        run.record(spectrum=history[-1].clip(0).tolist(), iterations=len(history) - 1)
+        bases, outboxes, ritz, drift = run.save_point((bases, outboxes, ritz, drift))
+    vectors = bases.map(_vectors)
+    del bases
+    values = np.maximum.accumulate((history[-1] + drift.get().diagonal()).clip(0))
+    residuals = np.sqrt(squares.get())
+    return Eigenpairs(values, vectors, residuals, "randomized", len(history) - 1, converged)
+
+
+def _has_converged(history: list[np.ndarray], needed: int, tolerance: float, floor: float) -> bool:
+    """Whether the falls still to come, taken as a geometric series, are small for each value.
+
+    A residual cannot tell: eigenvalues near 1e-6 are still wrong at a residual of 1e-4.
+    """
+    if len(history) < 3:
+        return False
+    older, old, new = (values[:needed] for values in history[-3:])
+    fall = np.maximum(old - new, 0)
+    rate = np.clip(fall / np.maximum(older - old, 1e-300), 0.3, 0.95)
+    scale = np.minimum(new, history[-1][-1] - new[0])  # a flat spectrum needs more digits
+    return bool((fall * rate / (1 - rate) <= tolerance * scale.clip(0) + floor + 1e-7 * new).all())
+
+
+def _start_of(coarse: multilevel.Coarse) -> tuple[np.ndarray, float, float]:
+    return coarse.vectors, coarse.shift, _RESOLUTION * float(coarse.factor.diagonal().max() ** 2)
+
+
+def _first_basis(
+    start: np.ndarray,
+    width: int,
+    seed: int,
+    number: int,
+    masses: np.ndarray,
+    rows: Rows,
+    hierarchy: Hierarchy,
+    smoother: multilevel.Smoother,
+    border: Border,
+) -> tuple[Basis, Mailbox]:
+    padded = np.pad(start, ((0, 0), (0, width - start.shape[1])))
+    vectors = multilevel.refine(padded, None, rows, hierarchy, smoother)
+    shape = len(vectors), width - start.shape[1]
+    noise = generator(seed, "eigen", number).random(shape, np.float32) - 0.5
+    vectors[:, start.shape[1] :] = noise / np.sqrt(masses)[:, None]
+    return [vectors], border.outbox(vectors)
+
+
+def _project(
+    inbox: Mailbox, basis: Basis, rows: Rows, extras: np.ndarray, masses: np.ndarray
+) -> np.ndarray:
+    return subspace.project(basis, rows.laplace(extend(inbox, basis[-1]), extras), masses)
+
+
+def _advance(basis: Basis, ritz: subspace.Ritz, border: Border) -> tuple[Basis, Mailbox]:
+    basis = subspace.mix(basis, ritz.coefficients.astype(np.float32))
+    return basis, border.outbox(basis[0])
+
+
+def _residuals(
+    inbox: Mailbox,
+    basis: Basis,
+    values: np.ndarray,
+    rows: Rows,
+    extras: np.ndarray,
+    masses: np.ndarray,
+    hierarchy: Hierarchy,
+) -> tuple[Any, ...]:
+    vectors, values = basis[0], values.astype(np.float32)
+    residuals = rows.laplace(extend(inbox, vectors), extras)
+    drift, squares = np.zeros((len(values), len(values))), np.zeros(len(values))
+    for part in subspace.chunks(vectors):
+        residuals[part] -= vectors[part] * values * masses[part, None]
+        drift += vectors[part].T @ residuals[part]
+        squares += (1 / masses[part]) @ np.square(residuals[part])
+    *targets, top = residuals, *multilevel.restrict(residuals, hierarchy)
+    return targets, top, (drift, squares)
+
+
+def _grow_basis(
+    basis: Basis,
+    correction: np.ndarray,
+    targets: list[np.ndarray],
+    rows: Rows,
+    hierarchy: Hierarchy,
+    smoother: multilevel.Smoother,
+    border: Border,
+) -> tuple[Basis, Mailbox]:
+    directions = multilevel.refine(correction, targets, rows, hierarchy, smoother)
+    return [*basis, directions], border.outbox(directions)
+
+
+def _vectors(basis: Basis) -> np.ndarray:
+    return basis[0]

@@ -1,0 +1,119 @@
+"""The preconditioner: an exact solve on the aggregates, refined level by level inside blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from specclust_dask.eigen.dense import scaled_laplacian, smallest_pairs
+from specclust_dask.graph.aggregates import Hierarchy
+from specclust_dask.graph.block import Rows
+from specclust_dask.neighbors.brute import as_points, sum_by_group
+
+_SWEEPS = 1, 2  # on the nodes, and on each coarser level
+
+
+@dataclass
+class Coarse:
+    """The problem on the aggregates."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    scales: np.ndarray
+    factor: np.ndarray  # Cholesky, of the scaled Laplacian plus `shift`
+    shift: float
+
+    def solve(self, residuals: np.ndarray) -> np.ndarray:
+        from scipy.linalg import cho_solve
+
+        scaled = cho_solve((self.factor, True), residuals * self.scales, check_finite=False)
+        return as_points(scaled * self.scales)
+
+
+@dataclass
+class Smoother:
+    """Per level of one block, from the nodes up: the diagonal terms of a sweep."""
+
+    extras: list[np.ndarray]
+    steps: list[np.ndarray]
+    aggregates: np.ndarray  # of the last level's rows, then of the halo
+
+
+def describe_aggregates(
+    aggregates: np.ndarray,
+    hierarchy: Hierarchy,
+    extras: np.ndarray,
+    masses: np.ndarray,
+    own: slice,
+    n_aggregates: int,
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """The last level's columns as aggregates, and the block's rows of the coarse problem."""
+    top, local = hierarchy.levels[-1], aggregates[: len(masses)] - own.start
+    columns = np.concatenate([np.arange(own.start, own.stop), aggregates[len(masses) :]])
+    weights = top.contract(None, top.n_rows, columns, n_aggregates).to_scipy()
+    return columns, (weights, np.bincount(local, extras), np.bincount(local, masses))
+
+
+def solve_coarse(problem: tuple[np.ndarray, ...], count: int) -> Coarse:
+    from scipy.linalg import cholesky
+
+    weights, extras, masses = problem
+    dense = weights.toarray()  # type: ignore[attr-defined]
+    matrix = scaled_laplacian((dense + dense.T) / 2, extras, masses)
+    values, vectors = smallest_pairs(matrix, count)
+    # Just enough to make it definite: the modes below the shift are in the subspace already.
+    shift = max(0.02 * values[-1], 1e-9 * matrix.diagonal().max(), 1e-30)
+    factor = cholesky(matrix + shift * np.eye(len(matrix)), lower=True, check_finite=False)
+    scales = masses[:, None] ** -0.5
+    return Coarse(values, as_points(vectors * scales), scales, factor, shift)
+
+
+def make_smoother(
+    rows: Rows,
+    hierarchy: Hierarchy,
+    extras: np.ndarray,
+    masses: np.ndarray,
+    aggregates: np.ndarray,
+    shift: float,
+) -> Smoother:
+    smoother, extras = Smoother([], [], aggregates), extras + shift * masses
+    for level, parents in zip([rows, *hierarchy.levels], hierarchy.parents, strict=False):
+        sums = level.sums()
+        loops = level.strongest(np.arange(level.n_rows))[0]
+        smoother.extras.append(as_points(extras))
+        diagonal = np.maximum(sums - loops, 1e-5 * sums) + extras
+        smoother.steps.append(as_points(1 / np.maximum(diagonal, 1e-30)))
+        extras = np.bincount(parents, extras)
+    return smoother
+
+
+def restrict(residuals: np.ndarray, hierarchy: Hierarchy) -> list[np.ndarray]:
+    """The residuals summed on each level above the nodes."""
+    sums = []
+    for parents, level in zip(hierarchy.parents, hierarchy.levels, strict=True):
+        residuals = as_points(sum_by_group(residuals, parents, level.n_rows))
+        sums.append(residuals)
+    return sums
+
+
+def refine(
+    coarse: np.ndarray,
+    targets: list[np.ndarray] | None,
+    rows: Rows,
+    hierarchy: Hierarchy,
+    smoother: Smoother,
+) -> np.ndarray:
+    """Carries values on the aggregates down to the nodes, with sweeps toward L·u = target.
+
+    Without targets it only smooths, gently enough to keep the columns independent.
+    """
+    levels = [rows, *hierarchy.levels]
+    values = coarse.take(smoother.aggregates, axis=0)
+    for depth in reversed(range(len(hierarchy.parents))):
+        level, above = levels[depth], levels[depth + 1]
+        halo = np.arange(above.n_rows, above.n_columns, dtype=np.int32)
+        values = values.take(np.concatenate([hierarchy.parents[depth], halo]), axis=0)
+        target = np.zeros_like(values) if targets is None else targets[depth]
+        steps = smoother.steps[depth] * (0.7 if targets is None else 1)
+        for _ in range(_SWEEPS[depth > 0]):
+            level.relax(values, smoother.extras[depth], target, steps)
+    return values[: rows.n_rows]

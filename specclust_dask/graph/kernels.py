@@ -1,0 +1,238 @@
+"""Kernels on one block of a graph, in CSR form. Columns past the last row are the halo."""
+
+import numpy as np
+from numba import njit, uint64
+
+from specclust_dask.blocks.jit import kernel, part
+from specclust_dask.blocks.simd import load, multiply_add, splat, store, subtract
+
+Array = np.ndarray
+
+
+@kernel
+def transpose(
+    indptr: Array, indices: Array, values: Array, cursors: Array, rows: Array, moved: Array
+) -> None:
+    """Files each entry whose column is local under that column."""
+    n_rows = len(indptr) - 1
+    for row in range(n_rows):
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = uint64(indices[uint64(entry)])
+            if column < uint64(len(cursors)):
+                place = uint64(cursors[column])
+                rows[place], moved[place] = row, values[uint64(entry)]
+                cursors[column] += 1
+
+
+@kernel
+def unite(
+    sides: tuple[tuple[Array, Array, Array], ...],
+    seen: Array,
+    indptr: Array,
+    indices: Array,
+    sums: Array,
+    mutual: Array,
+) -> float:
+    """Adds a matrix to its transpose, and returns how far apart the two are."""
+    written, mismatch = 0, 0.0
+    for row in range(len(indptr) - 1):
+        for side in range(2):
+            starts, columns, values = sides[side]
+            for entry in range(starts[row], starts[row + 1]):
+                column, value = uint64(columns[uint64(entry)]), values[uint64(entry)]
+                place = seen[column]
+                if place >= indptr[row]:
+                    mismatch -= 2 * min(sums[uint64(place)], value)
+                    sums[uint64(place)] += value
+                    mutual[uint64(place)] = True
+                else:
+                    seen[column] = written
+                    indices[uint64(written)], sums[uint64(written)] = column, value
+                    written += 1
+                mismatch += value
+        indptr[row + 1] = written
+    return mismatch
+
+
+@njit(inline="always")
+def _panel(indptr, indices, weights, row, column, lanes, vectors, extra, other, steps):  # type: ignore[no-untyped-def]
+    width = vectors.shape[1]
+    offset = row * width + column
+    own = load(vectors, offset, lanes)
+    even = multiply_add(splat(extra[row], lanes), own, splat(0, lanes))
+    odd = splat(0, lanes)
+    entry, stop = indptr[row], indptr[row + 1]
+    while entry < stop:
+        # Differences first: smooth vectors keep their digits, so tiny eigenvalues do too.
+        gap = subtract(own, load(vectors, indices[uint64(entry)] * width + column, lanes))
+        even, odd = odd, multiply_add(splat(weights[uint64(entry)], lanes), gap, even)
+        entry += 1
+    product = multiply_add(splat(1, lanes), even, odd)
+    if len(steps):
+        change = subtract(load(other, offset, lanes), product)
+        store(vectors, offset, multiply_add(splat(steps[row], lanes), change, own))
+    else:
+        store(other, offset, product)
+
+
+@kernel
+def laplace(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    vectors: Array,
+    extra: Array,
+    other: Array,
+    steps: Array,
+) -> None:
+    """With L = D - W + diag(extra), sets other = L·vectors. Widths are multiples of 8.
+
+    Given `steps`, it instead does a Gauss-Seidel sweep of L·vectors = other, in place.
+    """
+    width = vectors.shape[1]
+    for row in range(len(indptr) - 1):
+        column = 0
+        while column + 32 <= width:
+            _panel(indptr, indices, weights, row, column, 32, vectors, extra, other, steps)
+            column += 32
+        if column + 16 <= width:
+            _panel(indptr, indices, weights, row, column, 16, vectors, extra, other, steps)
+            column += 16
+        if column < width:
+            _panel(indptr, indices, weights, row, column, 8, vectors, extra, other, steps)
+
+
+@kernel
+def contract(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    members: Array,
+    member_starts: Array,
+    column_groups: Array,
+    seen: Array,
+    new_indptr: Array,
+    new_indices: Array,
+    new_weights: Array,
+) -> None:
+    """Adds up the rows of each group, and the columns of each; column group -1 is dropped."""
+    written = 0
+    for group in range(len(member_starts) - 1):
+        first = written
+        for member in range(member_starts[group], member_starts[group + 1]):
+            row = members[member]
+            for entry in range(indptr[row], indptr[row + 1]):
+                column = column_groups[uint64(indices[uint64(entry)])]
+                if column >= 0:
+                    place = seen[uint64(column)]
+                    is_new = place < first
+                    place = written if is_new else place
+                    written += is_new
+                    seen[uint64(column)], new_indices[uint64(place)] = place, column
+                    new_weights[uint64(place)] += weights[uint64(entry)]
+        new_indptr[group + 1] = written
+
+
+@kernel
+def strongest(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    own: Array,
+    inner: Array,
+    rivals: Array,
+    outer: Array,
+) -> None:
+    """Per row, the weight in column `own[row]`, and the heaviest other column with its weight."""
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            column, weight = indices[uint64(entry)], weights[uint64(entry)]
+            if column == own[row]:
+                inner[row] = weight
+            elif weight > outer[row]:
+                rivals[row], outer[row] = column, weight
+
+
+@part
+def _root(parents: Array, node: int) -> int:
+    while parents[uint64(node)] != node:
+        parents[uint64(node)] = parents[uint64(parents[uint64(node)])]
+        node = parents[uint64(node)]
+    return node
+
+
+@kernel
+def connect(indptr: Array, indices: Array, weights: Array, floors: Array, parents: Array) -> None:
+    """Union-find over the edges above the floors of both ends. Roots are lowest members."""
+    for row in range(len(indptr) - 1):
+        mine = _root(parents, row)
+        for entry in range(indptr[row], indptr[row + 1]):
+            column = uint64(indices[uint64(entry)])
+            if parents[column] != mine and weights[uint64(entry)] > max(
+                floors[row], floors[column]
+            ):
+                theirs = _root(parents, np.int64(column))
+                parents[max(mine, theirs)] = min(mine, theirs)
+                mine = min(mine, theirs)
+    for node in range(len(parents)):
+        parents[node] = parents[parents[node]]
+
+
+@kernel
+def aggregate(
+    indptr: Array,
+    indices: Array,
+    weights: Array,
+    floors: Array,
+    most_members: int,
+    most_merges: int,
+    groups: Array,
+) -> None:
+    """Names a group for each node: stars of strong edges, which the remaining nodes then join.
+
+    An edge is strong for a node if it is at least that node's floor.
+    """
+    n_nodes = len(groups)
+    for root in range(n_nodes):
+        if groups[root] >= 0:
+            continue
+        free = taken = np.float32(0)
+        for entry in range(indptr[root], indptr[root + 1]):
+            node, weight = indices[uint64(entry)], weights[uint64(entry)]
+            if node < n_nodes and node != root and weight >= floors[root]:
+                is_free = groups[uint64(node)] < 0
+                free += weight * is_free
+                taken += weight * (not is_free)
+        if free == 0 or free < 0.5 * taken:
+            continue
+        size = 1
+        for entry in range(indptr[root], indptr[root + 1]):
+            node, weight = indices[uint64(entry)], weights[uint64(entry)]
+            if node < n_nodes and node != root and groups[node] < 0 and most_merges > 0:
+                if weight >= max(floors[root], floors[node]) and size < most_members:
+                    groups[root] = groups[node] = root
+                    size += 1
+                    most_merges -= 1
+    for node in range(n_nodes):
+        if groups[node] < 0:
+            groups[node], best = node, floors[node]
+            for entry in range(indptr[node], indptr[node + 1] if most_merges > 0 else 0):
+                other, weight = indices[uint64(entry)], weights[uint64(entry)]
+                if other < n_nodes and other != node and weight >= best and groups[other] >= 0:
+                    groups[node], best = groups[other], weight
+            most_merges -= groups[node] != node
+
+
+@kernel
+def count_shared(indptr: Array, indices: Array, lists: Array, marks: Array, shared: Array) -> None:
+    """Per edge, how many entries the lists of its two ends have in common."""
+    for row in range(len(indptr) - 1):
+        for item in range(lists.shape[1]):
+            marks[uint64(lists[row, item])] = 1
+        for entry in range(indptr[row], indptr[row + 1]):
+            other, count = uint64(indices[uint64(entry)]), 0
+            for item in range(lists.shape[1]):
+                count += marks[uint64(lists[other, uint64(item)])]
+            shared[uint64(entry)] = count
+        for item in range(lists.shape[1]):
+            marks[uint64(lists[row, item])] = 0

@@ -1,0 +1,142 @@
+"""The block-sparse graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from specclust_dask.blocks.exchange import scatter_rows
+from specclust_dask.blocks.layout import bounds_of
+from specclust_dask.blocks.order import Members, Order
+from specclust_dask.blocks.reduce import total
+from specclust_dask.graph.aggregates import Hierarchy, coarsen
+from specclust_dask.graph.base import Components, Graph, Sketch
+from specclust_dask.graph.block import Rows, pad_columns
+from specclust_dask.graph.components import find_components
+from specclust_dask.graph.halo import with_halo
+from specclust_dask.inputs.source import BlockSource, Source
+from specclust_dask.neighbors.brute import sum_by_group
+from specclust_dask.neighbors.cells import CellBlock
+from specclust_dask.runtime.tasks import Blocks, Each
+
+_AGGREGATES = 1000  # their dense eigenproblem takes about 0.1 s
+_TETHER = 1e-9
+
+
+@dataclass
+class SparseGraph(Graph):
+    rows: Blocks  # of Rows
+    borders: Blocks
+    hierarchies: Blocks
+    aggregate_bounds: np.ndarray
+    self_weight: float = 0.0  # a diagonal that users see and the Laplacian leaves out
+
+    def with_halo(self, values: Blocks, function: Callable[..., Any], *args: Any) -> Blocks:
+        """`function(values per column, rows, *args)` for each block."""
+        return with_halo(self.borders, values, function, self.rows, *args)
+
+    def aggregates(self) -> tuple[Blocks, int]:
+        """Each node's aggregate, and their number. An aggregate lies inside one block."""
+        firsts = Each(self.aggregate_bounds[:-1].tolist())
+        return self.hierarchies.map(_aggregates, firsts), int(self.aggregate_bounds[-1])
+
+    def multiply(self, values: Blocks) -> Blocks:
+        return self.with_halo(values, _multiply, self.degrees)
+
+    def contract(self, groups: Blocks, n_groups: int) -> np.ndarray:
+        return total(self.with_halo(groups, _contract, n_groups)).get().toarray()
+
+    def tally(self, groups: Blocks, n_groups: int) -> Blocks:
+        return self.with_halo(groups, _tally, n_groups)
+
+    def components(self, faint: float = 0.0) -> Components:
+        return find_components(
+            self.rows, self.borders, self.bounds, self.degrees, self.copies(), faint
+        )
+
+    def export(self) -> Source:
+        bounds, members = self.order.input_bounds, self.order.members
+        if members is None:
+            members = self.degrees.map(_own_rows, Each(self.bounds[:-1].tolist()))
+        n_rows = int(bounds[-1])
+        firsts = members.map(Members.first_rows)
+        parts = self.with_halo(
+            firsts, _by_input_row, members, self.degrees, n_rows, self.self_weight
+        )
+        (blocks,) = scatter_rows(parts, bounds).unzip(1)
+        return BlockSource(blocks, bounds, (n_rows, n_rows))
+
+
+def assemble(
+    rows: Blocks, borders: Blocks, bounds: np.ndarray, order: Order, points: Blocks | None = None
+) -> SparseGraph:
+    """The graph of weighted rows, with its hierarchy and, given `CellBlock`s, their sketch."""
+    n_nodes = int(bounds[-1])
+    wanted = min(_AGGREGATES, max(n_nodes // 40, 128))
+    targets = Each(np.maximum(np.diff(bounds) * wanted // n_nodes, 2).tolist())
+    degrees, hierarchies, counts = rows.map(_coarsen, targets).unzip(3)
+    sketches = points and points.map(_sketch, hierarchies)
+    del points
+    aggregate_bounds = bounds_of(counts.get())
+    return SparseGraph(
+        bounds, degrees, order, sketches, rows, borders, hierarchies, aggregate_bounds
+    )
+
+
+def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Hierarchy, int]:
+    degrees = rows.sums()
+    hierarchy = coarsen(rows, degrees, target)
+    return degrees, hierarchy, hierarchy.levels[-1].n_rows
+
+
+def _sketch(block: CellBlock, hierarchy: Hierarchy) -> Sketch:
+    places = hierarchy.parents[0]
+    sizes = np.bincount(places)
+    centres = sum_by_group(block.points, places, len(sizes)) / sizes[:, None]
+    return Sketch(centres.astype(np.float32), places)
+
+
+def _aggregates(hierarchy: Hierarchy, first: int) -> np.ndarray:
+    return first + hierarchy.aggregates()
+
+
+def _multiply(values: np.ndarray, rows: Rows, degrees: np.ndarray) -> np.ndarray:
+    return -rows.laplace(pad_columns(values), -degrees)[:, : values.shape[1]]
+
+
+def _contract(groups: np.ndarray, rows: Rows, n_groups: int) -> Any:
+    return rows.contract(groups[: rows.n_rows], n_groups, groups, n_groups).to_scipy().astype(float)
+
+
+def _tally(groups: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, ...]:
+    return rows.contract(None, rows.n_rows, groups, n_groups).strongest(groups[: rows.n_rows])
+
+
+def _own_rows(degrees: np.ndarray, first: int) -> Members:
+    return Members(np.arange(first, first + len(degrees), dtype=np.int32))
+
+
+def _by_input_row(
+    firsts: np.ndarray,
+    rows: Rows,
+    members: Members,
+    degrees: np.ndarray,
+    n_rows: int,
+    self_weight: float,
+) -> tuple[np.ndarray, Any]:
+    """Further copies of a row hang on the first by a weight too small to move an eigenvalue."""
+    import scipy.sparse as sp
+
+    matrix, own = rows.to_scipy(firsts, n_rows), firsts[: rows.n_rows]
+    if self_weight:
+        diagonal = np.full(len(own), self_weight, np.float32), (np.arange(len(own)), own)
+        matrix = matrix + sp.csr_array(diagonal, matrix.shape)
+    if members.nodes is not None:
+        is_later = members.rows != own[members.nodes]
+        later, nodes = members.rows[is_later], members.nodes[is_later]
+        tethers = np.maximum(_TETHER * degrees[nodes], np.float32(1e-30))
+        matrix = matrix + sp.csr_array((tethers, (nodes, later)), matrix.shape)
+        hanging = sp.csr_array((tethers, (np.arange(len(later)), own[nodes])), (len(later), n_rows))
+        matrix, own = sp.vstack([matrix, hanging], format="csr"), np.concatenate([own, later])
+    return own, matrix.sorted_indices()
