@@ -30,10 +30,11 @@ class Projection:
 
 
 def fit_projection(blocks: Blocks, bounds: np.ndarray, n_components: int, seed: int) -> Projection:
-    """Scales columns to unit variance, caps them at 10 deviations and finds the leading axes."""
+    """Scales the columns, caps them at 10 deviations and finds the leading axes."""
     n_rows = int(bounds[-1])
     mean, variance = mean_and_variance(total(blocks.map(_moments)).get(), n_rows)
-    deviation = np.sqrt(np.where(variance > 0, variance, 1))
+    # At unit variance, a gene seen in three cells would weigh as much as a marker.
+    deviation = np.sqrt(variance + (variance.mean() or 1))
     ceilings = (mean + _MOST_DEVIATIONS * deviation).astype(np.float32)
     rows = sample_rows(n_rows, MOST_FITTED_ROWS, seed, "principal components")
     local = rows_by_block(rows, bounds)
