@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 
 import fsspec
 import numpy as np
@@ -59,6 +61,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
 
 def test_other_formats_and_places(tmp_path):
     assert_is_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ"))
+    assert_is_clean(read(tmp_path, bz2.compress(CLEAN.encode()), "t.csv.bz2"))
+    assert_is_clean(read(tmp_path, lzma.compress(CLEAN.encode()), "t.csv.xz"))
     (tmp_path / "t.csv").write_text(CLEAN)
     frame = pd.read_csv(tmp_path / "t.csv", dtype={"id": str})
     assert_is_clean(read(tmp_path, frame.to_parquet(), "t.parquet"))

@@ -1,10 +1,11 @@
 """The compiled step of sparse fusion."""
 
 import numpy as np
-from numba import njit
+
+from specclust_dask.blocks.jit import kernel
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def strongest_products(
     left_starts: np.ndarray,
     left_columns: np.ndarray,

@@ -45,7 +45,7 @@ def strongest_products(left: sp.csr_array, right: sp.csr_array, keep: int) -> sp
 
     def arrays(matrix: sp.csr_array) -> list[np.ndarray]:
         parts = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
-        return [np.require(part, dtype, "CW") for part, dtype in parts]
+        return [np.require(part, dtype, ["C", "W"]) for part, dtype in parts]
 
     n_columns, shape = right.shape[1], (left.shape[0], keep)
     scratch = np.zeros(n_columns + 1, np.float32), np.zeros(n_columns + 1, np.int32)

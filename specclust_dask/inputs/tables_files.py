@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import itertools
+import lzma
 import re
 import zipfile
 import zlib
@@ -11,11 +12,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
 from pyarrow import csv as arrow_csv
 
 from specclust_dask.errors import InputError
@@ -34,6 +36,7 @@ from specclust_dask.inputs.tables_layout import (
     is_remark,
     numeric_columns,
 )
+from specclust_dask.runtime import storage
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_SHEET_CELLS = 20_000_000
@@ -66,32 +69,44 @@ def _bare_name(path: Any) -> str:
 @contextlib.contextmanager
 def open_bytes(path: Any) -> Iterator[IO[bytes]]:
     """A local or remote file, decompressed. Whatever is wrong inside is reported with its name."""
-    files, name = fsspec.core.url_to_fs(str(path))
+    place, shown = str(path), storage.redact(str(path))
     try:
-        if (files.size(name) or 0) > MAX_FILE_BYTES:
-            raise InputError(f"over {MAX_FILE_BYTES >> 30} GB; store the values as a Zarr array")
-        compression = fsspec.utils.infer_compression(_bare_name(path))
-        with files.open(name, "rb", compression=compression) as file:
-            yield file
+        with storage.open_file(place) as stored:
+            if stored.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+                raise InputError(f"over {MAX_FILE_BYTES >> 30} GB; store the values in Zarr")
+            stored.seek(0)
+            with compr[infer_compression(_bare_name(path))](stored, mode="r") as file:
+                yield file
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
+        raise InputError(f"{shown}: no such file") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from None
+        raise InputError(f"{shown} is not UTF-8 text; save it as 'CSV UTF-8' or .xlsx") from None
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{shown}: {error}") from None
     except (ConnectionError, TimeoutError):
         raise  # worth another try, unlike bad input
-    except (OSError, EOFError, ValueError, KeyError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read: {' '.join(str(error).split())[:200]}") from None
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        KeyError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        reason = storage.redact(" ".join(str(error).split()))[:200]
+        raise InputError(f"{shown} cannot be read: {reason}") from None
 
 
 def read_table(path: Any, sheet: str | None, is_header: HeaderTest, is_text: TextTest) -> RawTable:
     """`is_text(place, name)` picks the columns of a text file that must stay as they are typed."""
     suffix = suffix_of(path)
     if suffix in ("xls", "ods", "numbers", "sav", "dta", "rds", "sas7bdat"):
-        raise InputError(f"{path}: .{suffix} files are not read; save the table as .xlsx or .csv")
+        raise InputError(f".{suffix} files are not read; save the table as .xlsx or .csv")
     if sheet is not None and suffix not in ("xlsx", "xlsm"):
-        raise InputError(f"{path} has no sheets or arrays for key {sheet!r} to choose from")
+        raise InputError(
+            f"a .{suffix} file has no sheets or arrays for key {sheet!r} to choose from"
+        )
     with open_bytes(path) as file:
         if suffix in ("parquet", "pq"):
             return from_frame(pd.read_parquet(file), first_row=1)
