@@ -10,6 +10,19 @@ _HOMES = {
     "SpectralClustering": "estimators",
     "SpectralEmbedding": "estimators",
     "kneighbors": "functions",
+    "choose_k": "functions",
+    "sweep_neighbors": "functions",
+    "cluster_anndata": "single_cell",
+    "plot_clusters": "outputs.plots",
+    "plot_sizes": "outputs.plots",
+    "plot_conductance": "outputs.plots",
+    "plot_eigenvalues": "outputs.plots",
+    "plot_k_evidence": "outputs.plots",
+    "plot_convergence": "outputs.plots",
+    "plot_markers": "outputs.plots",
+    "plot_cross_table": "outputs.plots",
+    "InputError": "errors",
+    "SpecclustWarning": "errors",
 }
 __all__ = list(_HOMES)
 

@@ -141,12 +141,15 @@ def eigenvalues(diagnostics: dict[str, Any], kept: np.ndarray, n_clusters: int) 
 
 
 def k_evidence(diagnostics: dict[str, Any], n_clusters: int) -> Series | None:
-    for name in ("score", "eigengap"):
-        rows = [row for row in diagnostics.get("k_evidence") or () if row.get(name) is not None]
-        if rows:
-            x, y = np.array(sorted((row["k"], row[name]) for row in rows), float).T
-            return Series("Evidence for k", "number of clusters", name, x, y, mark=n_clusters)
-    return None
+    """The scores that chose the number of clusters or, if it was given, the eigengaps."""
+    rows = diagnostics.get("k_evidence") or ()
+    name, values = "score", {r["k"]: r["score"] for r in rows if r.get("score") is not None}
+    if not values:
+        name, values = "eigengap", dict(enumerate(np.diff(diagnostics.get("spectrum", [])[1:]), 2))
+    if not values:
+        return None
+    x, y = np.array(list(values.items()), float).T
+    return Series("Evidence for k", "number of clusters", name, x, y, mark=n_clusters)
 
 
 def convergence(diagnostics: dict[str, Any]) -> Series | None:
