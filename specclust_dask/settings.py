@@ -172,3 +172,8 @@ class Settings:
 
 
 RULES: dict[str, Rule] = {item.name: item.metadata["rule"] for item in fields(Settings)}
+
+
+def needs_raw_values(settings: Settings) -> bool:
+    """Whether the affinity depends on more than Euclidean or cosine distances."""
+    return settings.affinity not in (*NEIGHBOR_AFFINITIES, "rbf", "exponential")

@@ -1,11 +1,63 @@
 """A graph from neighbour lists."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from specclust_dask.blocks.layout import spans
+from specclust_dask.blocks.order import Order
 from specclust_dask.graph import weights
 from specclust_dask.graph.block import Rows
 from specclust_dask.graph.edges import lists_as_rows, symmetrize
+from specclust_dask.graph.sparse import SparseGraph, assemble
+from specclust_dask.neighbors.cells import build_index
+from specclust_dask.neighbors.features import Features
+from specclust_dask.neighbors.search import search_index
+from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks
+from specclust_dask.settings import Settings
+
+
+@dataclass
+class Neighbors:
+    """Each node's nearest other nodes."""
+
+    squared: Blocks
+    nodes: Blocks
+    bounds: np.ndarray
+    order: Order
+    points: Blocks  # of CellBlock
+
+
+def count_others(settings: Settings, n_nodes: int) -> int:
+    """The length of a list. scikit-learn's graph counts a row among its own neighbours."""
+    wanted = settings.n_neighbors - (settings.affinity == "nearest_neighbors")
+    return min(wanted, n_nodes - 1)
+
+
+def find_neighbors(features: Features, settings: Settings, run: Run) -> Neighbors:
+    merge_copies = settings.affinity != "nearest_neighbors"
+    index = build_index(features, settings.random_state, merge_copies)
+    count = max(count_others(settings, int(index.bounds[-1])), 1)
+    found = search_index(index, count, settings.recall, settings.random_state)
+    run.record(recall=found.recall)
+    if found.recall < settings.recall:
+        run.warn(f"The search found only {found.recall:.0%} of the true neighbours of a sample.")
+    return Neighbors(found.distances, found.nodes, index.bounds, index.order, index.blocks)
+
+
+def neighbor_graph(lists: Neighbors, settings: Settings, consume: bool = False) -> SparseGraph:
+    """The graph of the first `n_neighbors`. With `consume`, the lists are freed as it grows."""
+    count = count_others(settings, int(lists.bounds[-1]))
+    squared, nodes = lists.squared.map(_first, count), lists.nodes.map(_first, count)
+    rows, borders = weigh_lists(
+        squared, nodes, lists.bounds, settings.affinity, settings.scale_neighbor
+    )
+    points = [lists.points]
+    del squared, nodes
+    if consume:
+        del lists.squared, lists.nodes, lists.points
+    return assemble(rows, borders, lists.bounds, lists.order, points.pop())
 
 
 def weigh_lists(
@@ -13,7 +65,7 @@ def weigh_lists(
 ) -> tuple[Blocks, Blocks]:
     """The weighted rows of the symmetric graph, and their borders."""
     if affinity == "nearest_neighbors":
-        edges = symmetrize(nodes.map(_halves, int(bounds[-1])), bounds)
+        edges = symmetrize(nodes.map(_halves, spans(bounds), int(bounds[-1])), bounds)
         return edges.rows, edges.borders
     edges = symmetrize(squared.map(lists_as_rows, nodes, int(bounds[-1])), bounds)
     if affinity == "local_scaling":
@@ -21,5 +73,10 @@ def weigh_lists(
     return weights.self_tuning(edges, squared, nodes, bounds, scale_neighbor), edges.borders
 
 
-def _halves(nodes: np.ndarray, n_nodes: int) -> Rows:
+def _first(lists: np.ndarray, count: int) -> np.ndarray:
+    return lists[:, :count]
+
+
+def _halves(nodes: np.ndarray, own: slice, n_nodes: int) -> Rows:
+    nodes = np.column_stack([np.arange(own.start, own.stop, dtype=np.int32), nodes])
     return lists_as_rows(np.full(nodes.shape, 0.5, np.float32), nodes, n_nodes)

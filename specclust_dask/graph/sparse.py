@@ -30,7 +30,6 @@ class SparseGraph(Graph):
     borders: Blocks
     hierarchies: Blocks
     aggregate_bounds: np.ndarray
-    self_weight: float = 0.0  # a diagonal that users see and the Laplacian leaves out
 
     def with_halo(self, values: Blocks, function: Callable[..., Any], *args: Any) -> Blocks:
         """`function(values per column, rows, *args)` for each block."""
@@ -45,10 +44,10 @@ class SparseGraph(Graph):
         return self.with_halo(values, _multiply, self.degrees)
 
     def contract(self, groups: Blocks, n_groups: int) -> np.ndarray:
-        return total(self.with_halo(groups, _contract, n_groups)).get().toarray()
+        return total(self.with_halo(groups, contract_rows, n_groups)).get().toarray()
 
     def tally(self, groups: Blocks, n_groups: int) -> Blocks:
-        return self.with_halo(groups, _tally, n_groups)
+        return self.with_halo(groups, tally_rows, n_groups)
 
     def components(self, faint: float = 0.0) -> Components:
         return find_components(
@@ -61,9 +60,7 @@ class SparseGraph(Graph):
             members = self.degrees.map(_own_rows, Each(self.bounds[:-1].tolist()))
         n_rows = int(bounds[-1])
         firsts = members.map(Members.first_rows)
-        parts = self.with_halo(
-            firsts, _by_input_row, members, self.degrees, n_rows, self.self_weight
-        )
+        parts = self.with_halo(firsts, _by_input_row, members, self.degrees, n_rows)
         (blocks,) = scatter_rows(parts, bounds).unzip(1)
         return BlockSource(blocks, bounds, (n_rows, n_rows))
 
@@ -105,11 +102,11 @@ def _multiply(values: np.ndarray, rows: Rows, degrees: np.ndarray) -> np.ndarray
     return -rows.laplace(pad_columns(values), -degrees)[:, : values.shape[1]]
 
 
-def _contract(groups: np.ndarray, rows: Rows, n_groups: int) -> Any:
+def contract_rows(groups: np.ndarray, rows: Rows, n_groups: int) -> Any:
     return rows.contract(groups[: rows.n_rows], n_groups, groups, n_groups).to_scipy().astype(float)
 
 
-def _tally(groups: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, ...]:
+def tally_rows(groups: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, ...]:
     return rows.contract(None, rows.n_rows, groups, n_groups).strongest(groups[: rows.n_rows])
 
 
@@ -123,15 +120,11 @@ def _by_input_row(
     members: Members,
     degrees: np.ndarray,
     n_rows: int,
-    self_weight: float,
 ) -> tuple[np.ndarray, Any]:
     """Further copies of a row hang on the first by a weight too small to move an eigenvalue."""
     import scipy.sparse as sp
 
     matrix, own = rows.to_scipy(firsts, n_rows), firsts[: rows.n_rows]
-    if self_weight:
-        diagonal = np.full(len(own), self_weight, np.float32), (np.arange(len(own)), own)
-        matrix = matrix + sp.csr_array(diagonal, matrix.shape)
     if members.nodes is not None:
         is_later = members.rows != own[members.nodes]
         later, nodes = members.rows[is_later], members.nodes[is_later]

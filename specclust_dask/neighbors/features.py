@@ -26,6 +26,10 @@ class Frame:
     centre: np.ndarray
     scale: float
 
+    @classmethod
+    def identity(cls, n_columns: int) -> "Frame":
+        return cls("euclidean", np.zeros(n_columns), 1.0)
+
     def apply(self, block: Any) -> np.ndarray:
         block = dense(block)
         if self.metric == "cosine":

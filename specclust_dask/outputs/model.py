@@ -1,0 +1,78 @@
+"""A fitted model: rows of the input with their results, stored without pickle."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from specclust_dask.errors import InputError
+from specclust_dask.neighbors.features import Frame
+from specclust_dask.runtime import archive, storage
+from specclust_dask.settings import Settings
+
+FORMAT, VERSION = "specclust model", 1
+
+
+def count_kept_rows(n_columns: int) -> int:
+    """A model of a larger input keeps a uniform sample of this size."""
+    return int(np.clip(2**23 // n_columns, 20_000, 50_000))
+
+
+@dataclass
+class Model:
+    settings: Settings
+    kind: str  # of the input: see checks.input_kind
+    transform: Any  # the preprocessing, if there was any
+    frame: Frame | None
+    points: np.ndarray | None  # None for a precomputed matrix, where every row is kept
+    eigenvalues: np.ndarray
+    kernel_width: float | None  # the coefficient that a kernel was given or found
+    embedding: Any
+    labels: Any = None
+    confidence: Any = None
+
+    @classmethod
+    def of(
+        cls,
+        settings: Settings,
+        kind: str,
+        transform: Any,
+        frame: Frame | None,
+        points: np.ndarray | None,
+        eigenvalues: np.ndarray,
+        figures: dict[str, Any],
+        *arrays: Any,
+    ) -> "Model":
+        settings = replace(settings, assign_labels="auto")  # the labels are made already
+        return cls(
+            settings, kind, transform, frame, points, eigenvalues, figures.get("gamma"), *arrays
+        )
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Only its owner can read the file, since it holds rows of the input."""
+    if callable(model.settings.affinity):
+        raise InputError("a model with a callable affinity cannot be saved: that would need pickle")
+    names = [
+        name for name in ("embedding", "labels", "confidence") if getattr(model, name) is not None
+    ]
+    model = replace(model, **{name: np.asarray(getattr(model, name)) for name in names})
+    with storage.replacing(os.fspath(path), 0o600) as file:
+        archive.write(file, {"format": FORMAT, "version": VERSION, "model": model})
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    path = os.fspath(path)
+    if not storage.exists(path):
+        raise InputError(f"the model {storage.redact(path)} does not exist")
+    with storage.open_file(path) as file:
+        stored = archive.read(file)
+    if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+        raise InputError(f"{storage.redact(path)} is not a specclust model")
+    if stored["version"] > VERSION:
+        raise InputError(
+            f"{storage.redact(path)} has model format {stored['version']}, and this release reads "
+            f"up to {VERSION}: upgrade specclust-dask"
+        )
+    return stored["model"]
