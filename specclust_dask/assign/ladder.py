@@ -7,6 +7,7 @@ own. docs/quality.md gives the reasons and the gains.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,10 +18,17 @@ from specclust_dask.assign.nearness import join_by_nearness
 # Prices, as multiples of the cost of a split that is not well separated.
 _SMALL_PRICE = 0.5  # of a group far below an even share of the rows
 _TINY_PRICE = 1.0  # divided by the rows of a group
-_UNEVEN_PRICE = 0.4  # of uneven sizes, when there are more groups than clusters
+_UNEVEN_PRICE = 0.55  # of uneven sizes, when there are more groups than clusters
 _LADDER_SMALL_PRICE = 0.12  # of the pieces' conductance, as no split cost is known yet
 
-_KNEE_SLOPE = 2.1
+_SIZE_WEIGHT = 0.3  # the conductance of a group of average size counts this much more
+_POCKET_SIZE = 0.005  # of an even share of the rows
+_POCKET_DOUBT = 2.0
+_FEWEST_POCKET_ROWS = 10
+_KNEE_SLOPE = 1.25
+_KNEE_SLOPE_PER_NULL = 0.8
+_JUMP_WEIGHT = 0.3
+_WIDEST_JUMP = 20.0
 _FEWEST_GROUP_ROWS = 30  # below two neighbourhoods, chance gaps pass for separation
 _TRUSTED_STEPS = 0.8  # the last steps cut along the pieces' own rough borders
 _LEAST_COST = 1e-12
@@ -58,31 +66,58 @@ class Ladder:
 
         groups = np.arange(self.n_pieces)
         self._levels = {self.n_pieces: groups.copy()}
-        cuts = np.zeros(self.n_pieces)
-        cuts[-1] = conductances.sum()
-        price = _LADDER_SMALL_PRICE * float(conductances @ shares)
+        sums = [self._pieces]
+        usual = float(conductances @ shares)
         for count in range(self.n_pieces - 1, self.n_components - 1, -1):
-            small = price * ((count + 1) / self.n_pieces) ** 0.5
-            prices = (float(count), self._n_rows, small, 0.0, 0.0)
-            cuts[count - 1], _ = merge_once(self._links, self._pieces, groups, count + 1, prices)
+            small = _LADDER_SMALL_PRICE * usual * ((count + 1) / self.n_pieces) ** 0.5
+            prices = (float(count), self._n_rows, small, 0.0, 0.0, _SIZE_WEIGHT)
+            sums.append(merge_once(self._links, self._pieces, groups, count + 1, prices)[0])
             self._levels[count] = groups.copy()
-        # A greedy search finds the splits in only roughly their order.
-        self.split_costs = np.sort(np.maximum(np.diff(cuts), _LEAST_COST))
 
-    def trusted_costs(self, fewest_rows: int) -> np.ndarray:
-        """The split costs, as far as groups have `fewest_rows` nodes on average."""
+        counts = np.repeat(list(self._levels), [len(level) for level in sums])
+        cuts, volumes, shares, rows = np.concatenate(sums).T
+        sizes = counts * np.maximum(shares, rows / self._n_rows)
+        # Among many rows, chance alone leaves some small pockets loosely attached.
+        doubts = 1 + _POCKET_DOUBT * _POCKET_SIZE / (_POCKET_SIZE + sizes)
+        specks = (rows > 0) & (rows < _FEWEST_POCKET_ROWS) & (sizes < _POCKET_SIZE)
+        costs = doubts * cuts.clip(0) / np.maximum(volumes, 1e-100) + usual * specks
+        totals = np.bincount(counts, costs)
+        self._sizeable = np.bincount(counts, sizes >= _POCKET_SIZE)
+        # A greedy search finds the splits in only roughly their order.
+        self.split_costs = np.sort(np.maximum(np.diff(totals[1:]), _LEAST_COST))
+
+    def count_trusted(self, fewest_rows: int) -> int:
+        """How many split costs to believe, if groups need `fewest_rows` nodes on average."""
         count = min(int(_TRUSTED_STEPS * self.n_pieces), self.n_nodes // fewest_rows)
-        return self.split_costs[: max(count, self.n_components)]
+        return max(count, self.n_components)
+
+    @cached_property
+    def null_slopes(self) -> np.ndarray:
+        """How steeply each split cost would grow with k in a featureless cloud, on log axes.
+
+        There, costs follow a power of k that falls with the dimension, and reach about 1.5 when
+        groups are down to five nodes.
+        """
+        shares = np.minimum(5 * np.arange(1, self.n_pieces) / self.n_nodes, 0.8)
+        return np.clip(np.log(self.split_costs / 1.5) / np.log(shares), 0, 1.5)
+
+    @cached_property
+    def knee_scores(self) -> np.ndarray:
+        """Item k - 1 is high if the next split is dear for its k, and far dearer than the last."""
+        typical = np.median(self.null_slopes[: np.clip(self.n_nodes // 10, 2, 50)])
+        slope = _KNEE_SLOPE + _KNEE_SLOPE_PER_NULL * typical
+        logs = np.log(self.split_costs)
+        jumps = np.minimum(np.diff(logs, prepend=logs[:1]), np.log(_WIDEST_JUMP))
+        return logs - slope * np.log(np.arange(len(logs)) + 2) + _JUMP_WEIGHT * jumps
 
     def groups(self, n_clusters: int) -> np.ndarray:
         """The cluster of each piece."""
         if n_clusters >= self.n_pieces or n_clusters == 1:
             return np.arange(self.n_pieces) % n_clusters
         links = self._links.copy()
-        graph = self.graph
-        for one, other in join_by_nearness(
-            self._components, graph.rows, graph.centroids, n_clusters
-        ):
+        shares = np.maximum(self.graph.nodes / self.n_nodes, self.graph.rows / self._n_rows)
+        bridges = join_by_nearness(self._components, shares, self.graph.centroids, n_clusters)
+        for one, other in bridges:
             links[one, other] = links[other, one] = _BRIDGE
         prices = self._prices(n_clusters)
         best, least = self._merge(links, self._level(2 * n_clusters + 10), n_clusters, prices)
@@ -101,13 +136,13 @@ class Ladder:
 
     def _prices(self, n_clusters: int) -> tuple[float, ...]:
         """Set by the knee: the first split from here on that is not well separated."""
-        last = max(n_clusters, len(self.trusted_costs(_FEWEST_GROUP_ROWS)))
-        costs = self.split_costs[n_clusters - 1 : last]
-        counts = n_clusters + np.arange(len(costs))
-        knee = np.argmax(costs / (counts + 1) ** _KNEE_SLOPE)
-        cost = float(costs[knee])
-        uneven = _UNEVEN_PRICE * cost * n_clusters / float(counts[knee]) if knee else 0.0
-        return float(n_clusters), self._n_rows, _SMALL_PRICE * cost, _TINY_PRICE * cost, uneven
+        last = max(n_clusters, self.count_trusted(_FEWEST_GROUP_ROWS))
+        knee = n_clusters + int(self.knee_scores[n_clusters - 1 : last].argmax())
+        cost = float(self.split_costs[knee - 1])
+        prices = float(n_clusters), self._n_rows, _SMALL_PRICE * cost, _TINY_PRICE * cost
+        if self._sizeable[knee] > n_clusters:  # many cuts are cheap, so sizes choose among them
+            return *prices, _UNEVEN_PRICE * cost * n_clusters / knee, 0.0
+        return *prices, 0.0, _SIZE_WEIGHT
 
     def _merge(
         self, links: np.ndarray, start: np.ndarray, n_clusters: int, prices: tuple[float, ...]

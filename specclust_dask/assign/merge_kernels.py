@@ -4,30 +4,36 @@ A group is described by a row of sums over its pieces, in the columns named belo
 """
 
 import numpy as np
-from numba import njit
+
+from specclust_dask.blocks.jit import kernel, part
 
 CUT, VOLUME, SHARE, ROWS = range(4)
 _SMALL_SIZE = 0.05  # of an even share of the rows: here a group pays half the price of smallness
-_SIZE_WEIGHT = 0.3  # how much more the conductance of a group of average size counts
 _MOST_SWEEPS = 10
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@part
 def _cost(
-    sums: np.ndarray, group: int, other: np.ndarray, row: int, sign: float, link: float, price: tuple
+    sums: np.ndarray,
+    group: int,
+    other: np.ndarray,
+    row: int,
+    sign: float,
+    link: float,
+    price: tuple,
 ) -> float:
     """The cost of a group once `other[row]`, linked to it by `link`, is added or taken away."""
-    n_groups, n_rows, small, tiny, uneven = price
+    n_groups, n_rows, small, tiny, uneven, size_weight = price
     cut = max(sums[group, CUT] + sign * (other[row, CUT] - 2 * link), 0.0)
     volume = max(sums[group, VOLUME] + sign * other[row, VOLUME], cut, 1e-100)
     size = n_groups * (sums[group, SHARE] + sign * other[row, SHARE])
     rows = sums[group, ROWS] + sign * other[row, ROWS]
-    cost = cut / volume * (1 + _SIZE_WEIGHT * size) + tiny / rows
-    cost += small * _SMALL_SIZE / (_SMALL_SIZE + n_groups * rows / n_rows)
+    cost = cut / volume * (1 + size_weight * size) + tiny / rows
+    cost += small * _SMALL_SIZE / (_SMALL_SIZE + max(size, n_groups * rows / n_rows))
     return cost + uneven * size * np.log(size) if uneven else cost
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@part
 def _move(
     links: np.ndarray, pieces: np.ndarray, groups: np.ndarray, state: tuple, piece: int, to: int
 ) -> None:
@@ -46,14 +52,14 @@ def _move(
     groups[piece] = to
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel
 def merge_once(
     links: np.ndarray, pieces: np.ndarray, groups: np.ndarray, n_groups: int, price: tuple
-) -> tuple[float, float]:
+) -> tuple[np.ndarray, float]:
     """Merges the two linked groups that gain most, then moves single pieces while that gains.
 
     `groups`, numbered below `n_groups`, is changed in place and ends with one number fewer.
-    Returns the sums of the groups' conductances and of their costs.
+    Returns the groups' rows of sums, an empty one among them, and their total cost.
     """
     n_pieces = len(groups)
     sums = np.zeros((n_groups, pieces.shape[1]))
@@ -110,9 +116,9 @@ def merge_once(
     for piece in range(n_pieces):
         if groups[piece] > dropped:
             groups[piece] -= 1
-    conductance, cost = 0.0, 0.0
+    total = 0.0
     for group in range(n_groups):
-        if members[group]:
-            conductance += max(sums[group, CUT], 0.0) / max(sums[group, VOLUME], 1e-100)
-            cost += costs[group]
-    return conductance, cost
+        total += costs[group] if group != dropped else 0.0
+    for column in range(pieces.shape[1]):
+        sums[dropped, column] = 0.0
+    return sums, total

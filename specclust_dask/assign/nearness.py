@@ -6,15 +6,15 @@ _MAJOR_SIZE = 0.25  # of an even share of the rows
 
 
 def join_by_nearness(
-    components: np.ndarray, rows: np.ndarray, centroids: np.ndarray | None, n_clusters: int
+    components: np.ndarray, shares: np.ndarray, centroids: np.ndarray | None, n_clusters: int
 ) -> list[tuple[int, int]]:
     """Pairs of pieces that bridge components, by single linkage.
 
     Each minor component is bridged to another, but major ones only until `n_clusters` of them
     remain. Without centroids nothing is near, and the smallest components are bridged first.
     """
-    sizes = np.bincount(components, rows)
-    major = sizes >= _MAJOR_SIZE * min(rows.sum() / n_clusters, sizes.max())
+    sizes = np.bincount(components, shares)
+    major = sizes >= _MAJOR_SIZE * min(1 / n_clusters, sizes.max())
     spare = major.sum() - n_clusters
     if major.all() and spare <= 0:
         return []

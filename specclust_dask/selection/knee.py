@@ -5,25 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from specclust_dask.assign.ladder import Ladder
+from specclust_dask.selection.spectrum import eigengaps
 
 _FEWEST_CLUSTER_ROWS = 10
-_SLOPE = 1.4
-_SLOPE_PER_NULL = 0.5
-_JUMP_WEIGHT = 0.3
-_WIDEST_JUMP = 33.0
-CLEAR_EVIDENCE = 1.45
+_CLEAR_EXCESS = 1.45  # few featureless clouds reach it
+_CLEAR_GAP = 0.04
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`scores[k - 1]` rates k clusters. `evidence` is for there being any structure at all."""
+    """`scores[k - 1]` rates k clusters. `evidence` is for there being any structure at all: 1 is clear."""
 
     scores: np.ndarray
     evidence: float
 
     @property
     def clear(self) -> bool:
-        return self.evidence >= CLEAR_EVIDENCE
+        return self.evidence >= 1
 
     @property
     def ranking(self) -> list[int]:
@@ -32,35 +30,26 @@ class Choice:
         return several if self.clear else [1, *several]
 
 
-def choose_count(ladder: Ladder, max_clusters: int) -> Choice:
+def choose_by_split_costs(ladder: Ladder, max_clusters: int) -> Choice:
     """Finds the knee, where split costs stop rising faster than they do in a featureless cloud."""
-    costs = ladder.split_costs[:max_clusters]
-    counts = np.arange(1.0, len(costs) + 1)
-    if ladder.n_components > 1 and len(costs) < 2:
-        return Choice(np.zeros(2), np.inf)
-    if not len(costs):
-        return Choice(np.zeros(1), 0.0)
-    trusted = slice(max(2, len(ladder.trusted_costs(_FEWEST_CLUSTER_ROWS))))
-    null_slopes = _null_slopes(costs, counts, ladder.n_nodes)
-    slope = _SLOPE + _SLOPE_PER_NULL * np.median(null_slopes[trusted])
-    jumps = np.minimum(np.r_[1, costs[1:] / costs[:-1]], _WIDEST_JUMP)
-    scores = np.log(costs) - slope * np.log(counts + 1) + _JUMP_WEIGHT * np.log(jumps)
-    evidence = _evidence(costs[trusted], null_slopes[trusted], ladder.n_nodes)
-    if ladder.n_components > max_clusters:
-        scores, evidence = counts, np.inf
-    return Choice(scores[trusted], evidence)
+    reach = min(len(ladder.split_costs), max_clusters)
+    if ladder.n_components > reach:  # no split within an island is in reach
+        count = min(ladder.n_components, max_clusters)
+        return Choice(np.arange(float(count)), float(count > 1))
+    seen = slice(min(reach, max(2, ladder.count_trusted(_FEWEST_CLUSTER_ROWS))))
+    excess = _excess(ladder.split_costs[seen], ladder.null_slopes[seen], ladder.n_nodes)
+    return Choice(ladder.knee_scores[seen], excess / _CLEAR_EXCESS)
 
 
-def _null_slopes(costs: np.ndarray, counts: np.ndarray, n_nodes: int) -> np.ndarray:
-    """How steeply each cost would grow with k in a featureless cloud, on logarithmic axes.
+def choose_by_eigengap(eigenvalues: np.ndarray, max_clusters: int) -> Choice:
+    """For regularized networks, whose noise eigenvalues lie close together."""
+    values = eigenvalues[: max_clusters + 1]
+    gaps = eigengaps(values)
+    relative = gaps / np.maximum(np.abs(1 - values[1:]), 1e-3)
+    return Choice(gaps, float(relative[1:].max(initial=0)) / _CLEAR_GAP)
 
-    There, costs follow a power of k that depends on the dimension, and reach about 1.5 when
-    groups are down to five rows.
-    """
-    return np.clip(np.log(costs / 1.5) / np.log(np.minimum(5 * counts / n_nodes, 0.8)), 0, 1.5)
 
-
-def _evidence(costs: np.ndarray, null_slopes: np.ndarray, n_nodes: int) -> float:
+def _excess(costs: np.ndarray, null_slopes: np.ndarray, n_nodes: int) -> float:
     """The most that a split undercuts the power law through a later one, in units of its noise."""
     counts = np.arange(1.0, len(costs) + 1)
     later, earlier = np.tril_indices(len(costs), -1)
