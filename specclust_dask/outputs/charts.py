@@ -40,13 +40,16 @@ class Scatter:
         """Diameter in pixels."""
         return float(np.clip(200 / np.sqrt(len(self.points)), 2.5, 8))
 
-    def anchors(self) -> dict[int, np.ndarray]:
-        """Where to write the clusters' numbers: on one of their points, even for a ring."""
-        anchors = {}
+    def anchors(self) -> dict[int, tuple[float, float]]:
+        """Where to write the clusters' numbers: on one of their points, or above a small one."""
+        anchors, extent = {}, np.ptp(self.points, axis=0)
         for cluster in np.flatnonzero(np.bincount(self.labels))[:_MOST_ROWS]:
             points = self.points[self.labels == cluster]
             offsets = np.abs(points - np.median(points, axis=0)).sum(axis=1)
-            anchors[int(cluster)] = points[offsets.argmin()]
+            x, y = points[offsets.argmin()]
+            if (np.ptp(points, axis=0) < 0.08 * extent).all():
+                y = points[:, 1].max() + 0.022 * extent[1]
+            anchors[int(cluster)] = x, y
         return anchors
 
 
@@ -145,7 +148,11 @@ def k_evidence(diagnostics: dict[str, Any], n_clusters: int) -> Series | None:
     rows = diagnostics.get("k_evidence") or ()
     name, values = "score", {r["k"]: r["score"] for r in rows if r.get("score") is not None}
     if not values:
-        name, values = "eigengap", dict(enumerate(np.diff(diagnostics.get("spectrum", [])[1:]), 2))
+        # Plain gaps grow with the eigenvalues, so they would favour large numbers.
+        spectrum = np.array(diagnostics.get("spectrum", [])[1:])
+        floor = 1e-4 * spectrum.max(initial=0) + 1e-8  # below it, eigenvalues are rounding
+        gaps = np.diff(spectrum) / np.maximum(spectrum[1:], floor)
+        name, values = "relative eigengap", dict(enumerate(gaps, 2))
     if not values:
         return None
     x, y = np.array(list(values.items()), float).T

@@ -127,7 +127,7 @@ def _picture(chart: charts.Scatter, n_rows: int) -> str:
     help = (
         "The input's two columns, as they are."
         if chart.x_label
-        else "Rows that are near in the spectral embedding are drawn near one another. "
+        else "Rows lie near those that are like them in spectral embedding and cluster. "
         "Distances between groups mean little, and gaps are no proof of clusters."
     )
     if len(chart.labels) < n_rows:

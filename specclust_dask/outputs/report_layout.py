@@ -13,16 +13,17 @@ _NEIGHBORS = 15
 _ROUNDS = 180
 _PULLS, _PUSHES = 3, 4
 _JITTER = 0.25  # rows of a well-separated cluster coincide, and would all pick the same neighbours
+_LOYALTY = np.float32(0.02)  # labels use more eigenvectors than the embedding keeps
 _BATCH = 256
 
 
 def lay_out(embedding: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Two columns. The labels give only the starting places."""
+    """Two columns. The labels give the starting places, and settle near ties of neighbours."""
     rng, n_rows = generator(0, "layout"), len(labels)
     rows = _unit(_unit(embedding) + _noise(rng, embedding.shape))
     with one_blas_thread():
         points = _start(rows, labels, rng)
-        neighbors = _neighbors(rows, min(_NEIGHBORS, n_rows - 1)).T
+        neighbors = _neighbors(rows, labels, min(_NEIGHBORS, n_rows - 1)).T
     for step in np.linspace(1, 0, _ROUNDS, endpoint=False, dtype=np.float32):
         near = points[neighbors[rng.integers(len(neighbors), size=_PULLS)]] - points
         far = points - points[rng.integers(n_rows, size=(_PUSHES, n_rows))]
@@ -46,10 +47,14 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return (rows / np.where(norms > 0, norms, 1)).astype(np.float32)
 
 
-def _neighbors(rows: np.ndarray, count: int) -> np.ndarray:
+def _neighbors(rows: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
     """The nearest rows, a row itself among them."""
-    batches = (-rows[first : first + _BATCH] @ rows.T for first in range(0, len(rows), _BATCH))
-    return np.vstack([np.argpartition(batch, count)[:, : count + 1] for batch in batches])
+    found = []
+    for first in range(0, len(rows), _BATCH):
+        batch = slice(first, first + _BATCH)
+        unlikeness = (labels[batch, None] != labels) * _LOYALTY - rows[batch] @ rows.T
+        found.append(np.argpartition(unlikeness, count)[:, : count + 1])
+    return np.vstack(found)
 
 
 def _start(rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
