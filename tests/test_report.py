@@ -11,6 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.source import MemorySource, SlicedSource
+from specclust_dask.inputs.views import View
 from specclust_dask.outputs import charts
 from specclust_dask.outputs.markers import effect_sizes, find_markers
 from specclust_dask.outputs.report import write_report
@@ -192,3 +193,12 @@ def test_same_page_on_a_cluster(client, tmp_path):
     )
     found = charts.cross_counts(pairs, 4)
     np.testing.assert_array_equal(found[1], pd.crosstab(labels, batch)[found[0]])
+
+
+def test_markers_of_views_that_are_shuffled_and_lack_rows():
+    labels, rows = np.arange(90) % 3, np.random.default_rng(0).permutation(90)[:60]
+    frame = pd.DataFrame({"flat": 1.0, "high in 2": (labels[rows] == 2) * 1.0})
+    view = View(frame, "table", 60, True, name="protein", rows=rows)
+    markers = find_markers(Dataset([view], "views", 90, True), sample_of(labels), Executor())
+    assert [markers.names[column] for column in markers.best[2]] == ["protein: high in 2"]
+    assert markers.effects[2, 1] == pytest.approx(20)

@@ -28,7 +28,7 @@ class Markers:
 def find_markers(dataset: Dataset, sample: Sample, executor: Executor) -> Markers | None:
     """None if the input has no columns to describe clusters with."""
     dataset = dataset.genes or dataset
-    views = dataset.values if dataset.kind == "views" else [dataset]
+    views: list[Any] = dataset.values if dataset.kind == "views" else [dataset]
     views = [view for view in views if view.kind not in ("graph", "distances")]
     if not views or len(sample.sizes) < 2:
         return None
