@@ -22,7 +22,7 @@ class Sketch:
 class Components:
     count: int
     largest: np.ndarray  # the sizes of the largest hundred, in rows, falling
-    labels: Blocks  # per node, the lowest node of its component
+    labels: Blocks  # per node, a number that names its component
     sizes: Blocks  # per node, the rows in its component
 
 

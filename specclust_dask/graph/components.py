@@ -9,7 +9,7 @@ from specclust_dask.graph.block import Rows
 from specclust_dask.graph.halo import with_halo
 from specclust_dask.runtime.tasks import Blocks
 
-_LISTED = 100
+LISTED = 100
 
 
 def find_components(
@@ -67,4 +67,4 @@ def _relabel(
 
 def _top_of(parts: list[tuple[int, np.ndarray]]) -> tuple[int, np.ndarray]:
     counts, sizes = zip(*parts, strict=True)
-    return sum(counts), np.sort(np.concatenate(sizes))[::-1][:_LISTED]
+    return sum(counts), np.sort(np.concatenate(sizes))[::-1][:LISTED]
