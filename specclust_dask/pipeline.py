@@ -10,7 +10,7 @@ import numpy as np
 from specclust_dask.assign.merging import Labeller, count_vectors
 from specclust_dask.assign.methods import assign_labels
 from specclust_dask.blocks.collect import collect
-from specclust_dask.blocks.reduce import sample_rows, take
+from specclust_dask.blocks.reduce import sample_rows, take, total
 from specclust_dask.checks import (
     check_distinct,
     check_job,
@@ -158,10 +158,11 @@ class Pipeline:
         else:
             lazy = not self.dataset.in_memory
             arrays = [collect(blocks, bounds, lazy) for blocks in [embedding, *columns]]
-        figures = self.run.diagnostics
-        return Model.of(
-            self.settings, self.kind, self._transform, frame, points, values, figures, *arrays
-        )
+        figures, settings = self.run.diagnostics, replace(self.settings, assign_labels="auto")
+        unit = figures["mean_degree"] if settings.laplacian == "unnormalized" else 1
+        shrinkage = np.maximum((1 - values / unit) * (1 + figures["regularization"]), 0.1)
+        fitted = values, shrinkage, figures.get("gamma"), len(figures.get("cluster_sizes", ()))
+        return Model(settings, self.kind, self._transform, frame, points, *fitted, *arrays)
 
     def _checked(self, name: str, values: Sequence[int]) -> list[int]:
         if not len(values):
@@ -248,6 +249,7 @@ class Pipeline:
             components = graph.components()
             self.run.record(
                 n_distinct_rows=graph.n_nodes,
+                mean_degree=float(total(graph.degrees.map(np.sum)).get()) / graph.n_nodes,
                 n_blocks=len(graph.degrees),
                 n_connected_components=components.count,
                 component_sizes=components.largest.tolist(),
@@ -305,9 +307,14 @@ class Pipeline:
             from specclust_dask.selection.foreign import assess_foreign
 
             labels, confidence, count = assess_foreign(graph, labels, islands, self.run)
-        embedding = clustering_embedding(self._laplacian, labeller.pairs, width, settings.laplacian)
-        values = labeller.pairs.values[:width]
+        pairs = labeller.pairs
         del labeller, self._solution
+        if width > len(pairs.values):  # "auto" can find more clusters than it had eigenvectors
+            solve_wider = partial(solve, self._laplacian, width, width + 1, settings, self.run)
+            pairs = self.run.stage("eigen", {}, solve_wider, save=False)
+        embedding = clustering_embedding(self._laplacian, pairs, width, settings.laplacian)
+        values = pairs.values[:width]
+        del pairs
         labels, confidence, embedding = graph.order.restore(labels, confidence, embedding)
         return Result(graph.order.input_bounds, labels, confidence, embedding, values, count, {})
 

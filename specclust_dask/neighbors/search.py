@@ -13,8 +13,9 @@ from specclust_dask.blocks.reduce import combine, rows_by_block, sample_rows, st
 from specclust_dask.inputs.source import Source
 from specclust_dask.neighbors import brute
 from specclust_dask.neighbors.cells import CellBlock, Cells, Index, build_index
-from specclust_dask.neighbors.features import Frame, read_features
+from specclust_dask.neighbors.features import Features, Frame, read_features
 from specclust_dask.neighbors.probing import Probing, plan_visits, tune_probing
+from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks, Each
 from specclust_dask.settings import Settings
@@ -46,6 +47,23 @@ def neighbor_lists(source: Source, settings: Settings, run: Run) -> tuple[Blocks
 
 def _in_users_terms(squared: np.ndarray, rows: np.ndarray, frame: Frame) -> brute.Lists:
     return frame.distances(squared), rows.astype(np.int64)
+
+
+def search_among(
+    queries: np.ndarray, points: np.ndarray, count: int, recall: float, seed: int
+) -> brute.Lists:
+    """The nearest of some points to each query, all in the calling thread."""
+    executor, frame = Executor(), Frame.identity(points.shape[1])
+    features = Features(Blocks([executor.put(points)]), bounds_of([len(points)]), frame)
+    index = build_index(features, seed, merge_copies=False)
+    assert index.order.members is not None
+    centroids, rows = index.cells.get().centroids, index.order.members[0].get().rows
+    cells, _ = brute.nearest_centre(queries, centroids)
+    order, starts = brute.sort_by_group(np.arange(len(queries)), cells, len(centroids))
+    visitors = Blocks([executor.put(CellBlock(queries[order], starts))])
+    found = search_index(index, min(count, len(points)), recall, seed, visitors)
+    back = np.argsort(order)
+    return found.distances[0].get()[back], rows[found.nodes[0].get()[back]]
 
 
 def search_index(

@@ -27,39 +27,26 @@ class Model:
     frame: Frame | None
     points: np.ndarray | None  # None for a precomputed matrix, where every row is kept
     eigenvalues: np.ndarray
-    kernel_width: float | None  # the coefficient that a kernel was given or found
+    shrinkage: np.ndarray  # what averaging over neighbours multiplies each eigenvector by
+    gamma: float | None  # as given to a kernel, or found
+    n_clusters: int
     embedding: Any
     labels: Any = None
     confidence: Any = None
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        kind: str,
-        transform: Any,
-        frame: Frame | None,
-        points: np.ndarray | None,
-        eigenvalues: np.ndarray,
-        figures: dict[str, Any],
-        *arrays: Any,
-    ) -> "Model":
-        settings = replace(settings, assign_labels="auto")  # the labels are made already
-        return cls(
-            settings, kind, transform, frame, points, eigenvalues, figures.get("gamma"), *arrays
-        )
+    def in_memory(self) -> "Model":
+        """The model of a precomputed matrix in Dask holds Dask arrays until it is used."""
+        arrays = {name: getattr(self, name) for name in ("embedding", "labels", "confidence")}
+        found: dict[str, Any] = {k: np.asarray(v) for k, v in arrays.items() if v is not None}
+        return replace(self, **found)
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """Only its owner can read the file, since it holds rows of the input."""
     if callable(model.settings.affinity):
         raise InputError("a model with a callable affinity cannot be saved: that would need pickle")
-    names = [
-        name for name in ("embedding", "labels", "confidence") if getattr(model, name) is not None
-    ]
-    model = replace(model, **{name: np.asarray(getattr(model, name)) for name in names})
     with storage.replacing(os.fspath(path), 0o600) as file:
-        archive.write(file, {"format": FORMAT, "version": VERSION, "model": model})
+        archive.write(file, {"format": FORMAT, "version": VERSION, "model": model.in_memory()})
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
