@@ -30,7 +30,7 @@ def load(path: Path) -> tuple[np.ndarray | sp.sparray, np.ndarray, str]:
 
 
 def error_rates(truth: np.ndarray, labels: np.ndarray, confidence: np.ndarray) -> list[float]:
-    """The share of rows outside their cluster's main class: least confident tenth, then the rest."""
+    """The share of rows outside their cluster's main class: least confident tenth, and rest."""
     classes, clusters = (np.unique(values, return_inverse=True)[1] for values in (truth, labels))
     wrong = contingency_matrix(classes, clusters).argmax(axis=0)[clusters] != classes
     ranked = wrong[np.argsort(confidence, kind="stable")]

@@ -65,7 +65,7 @@ def test_many_copies_far_away_are_a_cluster(fit):
 
 
 def test_identical_rows_are_refused(fit):
-    with pytest.raises(InputError, match="(1|one) distinct row"):
+    with pytest.raises(InputError, match=r"(1|one) distinct row"):
         fit(np.full((200, 4), 2.5))
 
 

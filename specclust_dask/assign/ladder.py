@@ -31,6 +31,7 @@ _JUMP_WEIGHT = 0.3
 _WIDEST_JUMP = 20.0
 _FEWEST_GROUP_ROWS = 30  # below two neighbourhoods, chance gaps pass for separation
 _TRUSTED_STEPS = 0.8  # the last steps cut along the pieces' own rough borders
+_LEAST_STEP = 0.5  # of the groups' mean conductance
 _LEAST_COST = 1e-12
 _BRIDGE = 1e-200  # allows a merge without counting as a cut
 _MOST_CLUSTERS_TO_RETRY = 100
@@ -83,8 +84,11 @@ class Ladder:
         costs = doubts * cuts.clip(0) / np.maximum(volumes, 1e-100) + usual * specks
         totals = np.bincount(counts, costs)
         self._sizeable = np.bincount(counts, sizes >= _POCKET_SIZE)
-        # A greedy search finds the splits in only roughly their order.
-        self.split_costs = np.sort(np.maximum(np.diff(totals[1:]), _LEAST_COST))
+        # A greedy search finds the splits in only roughly their order, and a lucky step must not
+        # pass for a free split.
+        means = totals[1:-1] / np.arange(1, self.n_pieces)
+        steps = np.maximum(np.diff(totals[1:]), _LEAST_STEP * means)
+        self.split_costs = np.sort(np.maximum(steps, _LEAST_COST))
 
     def count_trusted(self, fewest_rows: int) -> int:
         """How many split costs to believe, if groups need `fewest_rows` nodes on average."""

@@ -9,6 +9,7 @@ from specclust_dask.assign.kmeans import kmeans
 from specclust_dask.assign.ladder import Ladder
 from specclust_dask.assign.pieces import Pieces, cut_into_pieces, directions, renumber_pieces
 from specclust_dask.eigen.pairs import Eigenpairs
+from specclust_dask.graph.islands import is_small
 from specclust_dask.graph.laplacian import Laplacian
 from specclust_dask.graph.regularization import Regularization, planned_clusters
 from specclust_dask.runtime.tasks import Blocks
@@ -16,6 +17,7 @@ from specclust_dask.settings import Settings
 
 _SPARE_VECTORS = 12
 _FEWEST_VECTORS = 24
+_CLOSE_KNIT = 0.1  # the second eigenvalue, above which no part is loosely attached
 
 
 def count_vectors(settings: Settings) -> tuple[int, int]:
@@ -40,8 +42,14 @@ class Labeller:
 
     @property
     def is_network(self) -> bool:
-        """Cuts are no guide in a regularized network, whose cheapest ones snip off trees."""
-        return self.regularization.amount > 0 and self.laplacian.graph.sketches is None
+        """Whether cuts are no guide in a user's graph.
+
+        In a regularized network the cheapest cuts snip off trees, and in a close-knit one the
+        spare eigenvectors are noise.
+        """
+        close_knit = self.laplacian.normalized and (self.pairs.values[1:2] > _CLOSE_KNIT).any()
+        given = self.laplacian.graph.sketches is None
+        return given and bool(self.regularization.amount > 0 or close_knit)
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -64,7 +72,11 @@ class Labeller:
         if n_clusters == 1:
             return graph.degrees.map(np.zeros_like, np.int32)
         if self.is_network or self.ladder.n_pieces < n_clusters:
-            points = self.pairs.vectors.map(_leading_directions, n_clusters)
+            islands, values = self.regularization.islands, self.pairs.values[:n_clusters]
+            scales = (
+                np.maximum(1 - values, 0.05) if self.laplacian.normalized else np.ones_like(values)
+            )
+            points = self.pairs.vectors.map(_leading, scales, islands.ranks, islands.n_large)
             return kmeans(
                 points, graph.bounds, n_clusters, self.settings.n_init, self.settings.random_state
             )
@@ -72,5 +84,9 @@ class Labeller:
         return self.pieces.of_nodes.map(renumber_pieces, groups)
 
 
-def _leading_directions(vectors: np.ndarray, count: int) -> np.ndarray:
-    return directions(vectors[:, :count])
+def _leading(
+    vectors: np.ndarray, scales: np.ndarray, ranks: np.ndarray, n_large: int
+) -> np.ndarray:
+    points = directions(vectors[:, : len(scales)], scales.astype(np.float32))
+    points[is_small(ranks, n_large)] = 0  # their directions are rounding error
+    return points

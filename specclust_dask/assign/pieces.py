@@ -47,7 +47,7 @@ def cut_into_pieces(
     graph, vectors, ranks = laplacian.graph, pairs.vectors, islands.ranks
     count = count_pieces(n_clusters, graph.n_nodes)
     scales = as_points(np.exp(-_DAMPING * pairs.values / max(pairs.values[-1], 1e-12)))
-    kept = ranks.map(_draw_kept, kept_share, seed, ranks.numbers)
+    kept = ranks.map(draw_kept, kept_share, seed, ranks.numbers)
     rate = _SAMPLE_PER_PIECE * count / (graph.n_nodes * kept_share)
     chances = rate, _LEVERAGE_SHARE * rate * graph.n_nodes / len(scales)
     drawn = vectors.map(
@@ -86,10 +86,10 @@ def directions(vectors: np.ndarray, scales: np.ndarray | float = 1.0) -> np.ndar
     return points
 
 
-def _draw_kept(ranks: np.ndarray, share: float, seed: int, block: int) -> np.ndarray:
+def draw_kept(nodes: np.ndarray, share: float, seed: int, block: int) -> np.ndarray:
     if share == 1:
-        return np.ones(len(ranks), bool)
-    return generator(seed, "resample", block).random(len(ranks)) < share
+        return np.ones(len(nodes), bool)
+    return generator(seed, "resample", block).random(len(nodes)) < share
 
 
 def _draw_sample(

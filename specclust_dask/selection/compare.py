@@ -9,9 +9,9 @@ import numpy as np
 
 from specclust_dask.assign.kmeans import seed_centres
 from specclust_dask.assign.merging import Labeller
-from specclust_dask.assign.pieces import directions
+from specclust_dask.assign.pieces import directions, draw_kept
 from specclust_dask.blocks.random import generator
-from specclust_dask.blocks.reduce import sample_rows, take
+from specclust_dask.blocks.reduce import sample_rows, take, total
 from specclust_dask.neighbors.brute import lloyd, nearest_centre
 from specclust_dask.runtime.tasks import Blocks
 from specclust_dask.selection.agreement import cross_table, rand_of_table
@@ -40,7 +40,8 @@ def compare_counts(
     sample = take(pairs.vectors, graph.bounds, rows).get()
     labels = {k: label_with(k, seed) if label_with else labeller.labels(k) for k in counts}
     if label_with or labeller.is_network:
-        stabilities = [_kmeans_stability(directions(sample[:, :k]), k, seed) for k in counts]
+        embeddings = [sample @ _resampled_rotation(labeller, draw) for draw in _draws(seed)]
+        stabilities = [_kmeans_stability(embeddings, count, seed) for count in counts]
     else:
         stabilities = _merging_stability(labeller, counts)
     table = [
@@ -56,12 +57,15 @@ def compare_counts(
     return table, labels
 
 
+def _draws(seed: int) -> list[int]:
+    return generator(seed, "resamples").integers(2**32, size=_RESAMPLES).tolist()
+
+
 def _merging_stability(labeller: Labeller, counts: Sequence[int]) -> list[float]:
     """Agreement with the labels that random parts of the graph give to every node."""
     groups = [labeller.ladder.groups(count) for count in counts]
     agreements = np.empty((_RESAMPLES, len(counts)))
-    seeds = generator(labeller.settings.random_state, "resamples").integers(2**32, size=_RESAMPLES)
-    for draw, seed in enumerate(seeds):
+    for draw, seed in enumerate(_draws(labeller.settings.random_state)):
         settings = replace(labeller.settings, random_state=seed)
         other = replace(labeller, settings=settings, kept_share=_KEPT_SHARE)
         ours, theirs, nodes = cross_table(labeller.pieces.of_nodes, other.pieces.of_nodes)
@@ -72,14 +76,39 @@ def _merging_stability(labeller: Labeller, counts: Sequence[int]) -> list[float]
     return agreements.mean(axis=0).tolist()
 
 
-def _kmeans_stability(points: np.ndarray, count: int, seed: int) -> float:
-    """Agreement between the k-means labels that random parts of the points give to all."""
+def _resampled_rotation(labeller: Labeller, seed: int) -> np.ndarray:
+    """The mixtures of the eigenvectors that best solve a random part of the graph."""
+    laplacian, vectors = labeller.laplacian, labeller.pairs.vectors
+    masked = vectors.map(_mask, vectors.map(draw_kept, _KEPT_SHARE, seed, vectors.numbers))
+    products = laplacian.graph.multiply(masked)
+    forms = masked.map(_project, products, laplacian.extras, laplacian.normalized)
+    stiffness, mass = total(forms).get()
+    sizes, axes = np.linalg.eigh(mass)
+    axes = axes / np.sqrt(np.maximum(sizes, 1e-6 * sizes[-1]))
+    return axes @ np.linalg.eigh(axes.T @ stiffness @ axes)[1]
+
+
+def _mask(vectors: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The last column is the mask itself, whose product with the graph is the new degrees."""
+    return np.column_stack([vectors * kept[:, None], kept])
+
+
+def _project(
+    masked: np.ndarray, products: np.ndarray, extras: np.ndarray, normalized: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    vectors = masked[:, :-1].astype(np.float64)
+    loaded = vectors * (products[:, -1] + _KEPT_SHARE * extras)[:, None]
+    return vectors.T @ (loaded - products[:, :-1]), vectors.T @ (loaded if normalized else vectors)
+
+
+def _kmeans_stability(embeddings: list[np.ndarray], count: int, seed: int) -> float:
+    """Agreement between the k-means labels of the same nodes in each embedding."""
     rng = generator(seed, "resamples", count)
     labellings = []
-    for _ in range(_RESAMPLES):
-        part = points[rng.permutation(len(points))[: max(count, int(_KEPT_SHARE * len(points)))]]
-        fits = (lloyd(part, seed_centres(part, count, rng), _ROUNDS) for _ in range(_STARTS))
-        centres = min(fits, key=lambda centres: nearest_centre(part, centres)[1].sum())
-        labellings.append(nearest_centre(points, centres)[0])
+    for embedding in embeddings:
+        points = directions(embedding[:, :count])
+        fits = (lloyd(points, seed_centres(points, count, rng), _ROUNDS) for _ in range(_STARTS))
+        found = (nearest_centre(points, centres) for centres in fits)
+        labellings.append(min(found, key=lambda nearest: nearest[1].sum())[0])
     ones = np.ones(len(points))
     return float(np.mean([rand_of_table(*pair, ones) for pair in combinations(labellings, 2)]))

@@ -8,13 +8,14 @@ from specclust_dask.assign.ladder import Ladder
 from specclust_dask.selection.spectrum import eigengaps
 
 _FEWEST_CLUSTER_ROWS = 10
-_CLEAR_EXCESS = 1.45  # few featureless clouds reach it
+_PLAIN_EXCESS = 2.3
+_MOST_PENALTY = 5.0
 _CLEAR_GAP = 0.04
 
 
 @dataclass(frozen=True)
 class Choice:
-    """`scores[k - 1]` rates k clusters. `evidence` is for there being any structure at all: 1 is clear."""
+    """`scores[k - 1]` rates k clusters. An `evidence` of 1 or more is clear structure."""
 
     scores: np.ndarray
     evidence: float
@@ -38,22 +39,28 @@ def choose_by_split_costs(ladder: Ladder, max_clusters: int) -> Choice:
         return Choice(np.arange(float(count)), float(count > 1))
     seen = slice(min(reach, max(2, ladder.count_trusted(_FEWEST_CLUSTER_ROWS))))
     excess = _excess(ladder.split_costs[seen], ladder.null_slopes[seen], ladder.n_nodes)
-    return Choice(ladder.knee_scores[seen], excess / _CLEAR_EXCESS)
+    # A wide gap between lineages must not hide plain structure within them.
+    scores = ladder.knee_scores[seen] - np.clip(excess - _PLAIN_EXCESS, 0, _MOST_PENALTY)
+    return Choice(scores, float(excess.max()))
 
 
 def choose_by_eigengap(eigenvalues: np.ndarray, max_clusters: int) -> Choice:
-    """For regularized networks, whose noise eigenvalues lie close together."""
+    """For networks. A random one has a single leading eigenvalue, then a crowd of noise."""
     values = eigenvalues[: max_clusters + 1]
     gaps = eigengaps(values)
     relative = gaps / np.maximum(np.abs(1 - values[1:]), 1e-3)
-    return Choice(gaps, float(relative[1:].max(initial=0)) / _CLEAR_GAP)
+    later_gap = float(relative[1:].max(initial=0)) / _CLEAR_GAP
+    close_second = _CLEAR_GAP / max(float(relative[0]), 1e-3)
+    return Choice(gaps, max(later_gap, close_second))
 
 
-def _excess(costs: np.ndarray, null_slopes: np.ndarray, n_nodes: int) -> float:
-    """The most that a split undercuts the power law through a later one, in units of its noise."""
+def _excess(costs: np.ndarray, null_slopes: np.ndarray, n_nodes: int) -> np.ndarray:
+    """How far each split undercuts the power law through a later one.
+
+    The unit is the most that chance gives in featureless clouds, which is more for cuts of few
+    edges.
+    """
     counts = np.arange(1.0, len(costs) + 1)
-    later, earlier = np.tril_indices(len(costs), -1)
-    expected = np.minimum(null_slopes[later], 1) * np.log(counts[later] / counts[earlier])
-    noise = np.sqrt(0.1 + counts / (costs * n_nodes))  # cuts of few edges vary most
-    excess = (np.log(costs[later] / costs[earlier]) - expected) / noise[later]
-    return float(excess.max(initial=0))
+    expected = np.minimum(null_slopes, 1.1)[:, None] * np.log(counts[:, None] / counts)
+    chance = np.sqrt(0.15 + 4 * counts / (costs * n_nodes))
+    return np.tril((np.log(costs[:, None] / costs) - expected) / chance[:, None]).max(axis=0)
