@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import uuid
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from specclust_dask.runtime.tasks import Blocks, Ref
 
 log = logging.getLogger("specclust_dask")
 _INDEX = "index"
+_NAME = re.compile(r"/[a-z]+-[0-9a-f]{32}$")
 
 
 class LostCheckpointError(OSError):
@@ -104,7 +106,9 @@ class Checkpoints:
         except archive.NewerFormatError as error:
             raise archive.NewerFormatError(f"the checkpoint {path}: {error}") from None
         except archive.ArchiveError as error:
-            log.warning("The checkpoint of %s is damaged, and is computed again (%s).", stage, error)
+            log.warning(
+                "The checkpoint of %s is damaged, and is computed again (%s).", stage, error
+            )
             storage.remove(path)
             return None
         self.used[path] = stage
@@ -114,6 +118,15 @@ class Checkpoints:
         storage.remove(path)
         self.used.pop(path, None)
         self.loaders.pop(path, None)
+
+    def keep_only(self, stage: str, alone: bool = False) -> None:
+        """After success, drops this job's other checkpoints; if it is `alone`, stale ones too."""
+        kept = {path for path, name in self.used.items() if name == stage}
+        found = [f"{self.folder}/{name}" for name in storage.names_in(self.folder)]
+        for path in filter(_NAME.search, found):
+            is_stale = alone and (kept or not path.startswith(f"{self.folder}/{stage}-"))
+            if path not in kept and (path in self.used or is_stale):
+                self.discard(path)
 
     def _loading(self, path: str, index: Any) -> Any:
         refs: dict[str, Ref] = {}

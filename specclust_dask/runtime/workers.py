@@ -7,6 +7,7 @@ from typing import Any
 from specclust_dask import __version__
 from specclust_dask.errors import InputError
 from specclust_dask.runtime import storage
+from specclust_dask.runtime.cluster_options import Resources
 
 
 def in_this_process(client: Any) -> bool:
@@ -42,3 +43,16 @@ def all_see(client: Any, folder: str) -> bool:
         return all(client.run(storage.exists, probe, on_error="ignore").values())
     finally:
         storage.remove(probe)
+
+
+def describe(client: Any, seconds: float | None = None) -> dict[str, dict[str, Any]]:
+    """What the scheduler knows of each worker."""
+    identity = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=seconds)
+    return identity["workers"]
+
+
+def resources(client: Any) -> Resources:
+    """Of the smallest worker of a running cluster."""
+    found = describe(client).values()
+    smallest = min(found, key=lambda worker: worker["memory_limit"] or 2**62)
+    return Resources(len(found), smallest["nthreads"], smallest["memory_limit"] or 2**62)

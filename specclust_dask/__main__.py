@@ -1,0 +1,4 @@
+from specclust_dask.cli import main
+
+if __name__ == "__main__":
+    main()

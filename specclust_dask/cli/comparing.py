@@ -1,0 +1,90 @@
+"""The commands that print a table: `choose-k` and `sweep-neighbors`."""
+
+import io
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+import numpy as np
+
+from specclust_dask.blocks.layout import spans
+from specclust_dask.cli import session
+from specclust_dask.cli.clustering import data_key
+from specclust_dask.cli.job import Job
+from specclust_dask.errors import InputError
+from specclust_dask.inputs.dataset import Dataset
+from specclust_dask.outputs.store_folder import as_json
+from specclust_dask.pipeline import Pipeline
+from specclust_dask.runtime import storage
+from specclust_dask.runtime.tasks import Blocks
+
+Table = list[dict[str, Any]]
+
+
+def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -> None:
+    if labels_path and storage.exists(labels_path):
+        raise InputError(f"{labels_path} exists already")
+    folder = os.path.dirname(storage.absolute(labels_path or "."))
+    if not storage.is_url(folder) and not os.path.isdir(folder):
+        raise InputError(f"the folder {folder} does not exist")
+
+    def work(pipeline: Pipeline) -> Table:
+        table, labels, bounds = pipeline.labels_by_count(counts)
+        if labels_path:
+            _write_labels(labels, bounds, pipeline.dataset, labels_path)
+        return table
+
+    table = _compare(job, work, json)
+    if not json:
+        ranked = sorted((row["rank"], row["k"]) for row in table if row["rank"])
+        if ranked and table[0]["clear_structure"]:
+            click.echo(f"Best first: k = {', '.join(str(k) for _, k in ranked[:3])}")
+        else:
+            click.echo("No number of clusters in this range stands out.")
+
+
+def sweep_neighbors(job: Job, counts: list[int], json: bool) -> None:
+    _compare(job, lambda pipeline: pipeline.sweep_neighbors(counts), json)
+
+
+def _compare(job: Job, work: Callable[[Pipeline], Table], json: bool) -> Table:
+    session.start_logging()
+    dataset = session.open_checked(job)
+    with session.running(job, dataset, data_key(job) if job.scratch else "") as run:
+        table = run.retrying(lambda: work(Pipeline(dataset, job.settings, run)))
+        if run.checkpoints:
+            run.checkpoints.keep_only("graph")
+    click.echo(as_json(table) if json else _aligned(table))
+    return table
+
+
+def _aligned(table: Table) -> str:
+    def text(value: Any) -> str:
+        return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    names = [name for name in table[0] if name != "clear_structure"]
+    rows = [names, *([text(row.get(name)) for name in names] for row in table)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def _write_labels(
+    labels: dict[int, Blocks], bounds: np.ndarray, dataset: Dataset, path: str
+) -> None:
+    import csv
+
+    from specclust_dask.outputs.labels_csv import as_spreadsheet_text
+
+    executor = next(iter(labels.values())).executor
+    names = dataset.row_names and dataset.row_names.blocks(executor, bounds)
+    with storage.replacing(path, 0o666) as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["id", *(f"k{count}" for count in labels)])
+        for block, span in enumerate(spans(bounds)):
+            ids = names[block].get() if names else range(span.start + 1, span.stop + 1)
+            columns = executor.gather([blocks[block] for blocks in labels.values()])
+            texts = (as_spreadsheet_text(str(name)) for name in ids)
+            writer.writerows(zip(texts, *(column.tolist() for column in columns), strict=True))
+        text.detach()
