@@ -25,10 +25,12 @@ _SIZE_WEIGHT = 0.3  # the conductance of a group of average size counts this muc
 _POCKET_SIZE = 0.005  # of an even share of the rows
 _POCKET_DOUBT = 2.0
 _FEWEST_POCKET_ROWS = 10
-_KNEE_SLOPE = 1.25
+_KNEE_SLOPE = 1.4
 _KNEE_SLOPE_PER_NULL = 0.8
-_JUMP_WEIGHT = 0.3
-_WIDEST_JUMP = 20.0
+_STEEPEST_NULL = 2.2
+_JUMP_WEIGHT = 0.27
+_JUMP_GROWTH = 0.15  # among many splits, a jump is ever less likely by chance
+_WIDEST_JUMP = 25.0
 _FEWEST_GROUP_ROWS = 30  # below two neighbourhoods, chance gaps pass for separation
 _TRUSTED_STEPS = 0.8  # the last steps cut along the pieces' own rough borders
 _LEAST_STEP = 0.5  # of the groups' mean conductance
@@ -103,7 +105,7 @@ class Ladder:
         groups are down to five nodes.
         """
         shares = np.minimum(5 * np.arange(1, self.n_pieces) / self.n_nodes, 0.8)
-        return np.clip(np.log(self.split_costs / 1.5) / np.log(shares), 0, 1.5)
+        return np.clip(np.log(self.split_costs / 1.5) / np.log(shares), 0, _STEEPEST_NULL)
 
     @cached_property
     def knee_scores(self) -> np.ndarray:
@@ -112,7 +114,8 @@ class Ladder:
         slope = _KNEE_SLOPE + _KNEE_SLOPE_PER_NULL * typical
         logs = np.log(self.split_costs)
         jumps = np.minimum(np.diff(logs, prepend=logs[:1]), np.log(_WIDEST_JUMP))
-        return logs - slope * np.log(np.arange(len(logs)) + 2) + _JUMP_WEIGHT * jumps
+        counts = np.arange(1, self.n_pieces)
+        return logs - slope * np.log(counts + 1) + _JUMP_WEIGHT * counts**_JUMP_GROWTH * jumps
 
     def groups(self, n_clusters: int) -> np.ndarray:
         """The cluster of each piece."""

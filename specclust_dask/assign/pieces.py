@@ -17,7 +17,7 @@ from specclust_dask.neighbors.brute import as_points, lloyd, nearest_centre
 from specclust_dask.runtime.tasks import Blocks
 
 _DAMPING = 0.5  # the last eigenvector counts exp(-_DAMPING) times as much as the first
-_FEWEST_PIECE_NODES = 5
+_FEWEST_PIECE_NODES = 3
 _SAMPLE_PER_PIECE = 30
 _LEVERAGE_SHARE = 0.25  # of the sample, added so that it holds the small groups too
 _ROUNDS = 8

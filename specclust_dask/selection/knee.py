@@ -27,7 +27,11 @@ class Choice:
     @property
     def ranking(self) -> list[int]:
         """Numbers of clusters, the best first. One cluster leads if no structure is clear."""
-        several = (np.argsort(-self.scores[1:], kind="stable") + 2).tolist()
+        scores = self.scores[1:]
+        padded = np.r_[-np.inf, scores, -np.inf]
+        # A peak is another level of structure; its neighbours only add or drop one split.
+        peaks = (scores >= padded[:-2]) & (scores >= padded[2:])
+        several = (np.lexsort((-scores, ~peaks)) + 2).tolist()
         return several if self.clear else [1, *several]
 
 
