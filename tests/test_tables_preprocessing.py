@@ -19,11 +19,12 @@ def fit(table, preprocess="auto", **options):
     run = Run(Executor())
     dataset = open_table(table, InputOptions(**options))
     source, transform = fit_table(dataset, Settings(preprocess=preprocess), run)
-    return source.values, transform, "\n".join(run.diagnostics["notes"])
+    return np.concatenate(source.parts.get()), transform, "\n".join(run.diagnostics["notes"])
 
 
 def apply(transform, table, run=None):
-    return transform.apply(open_table(table, InputOptions()), run or Run(Executor())).values
+    source = transform.apply(open_table(table, InputOptions()), run or Run(Executor()))
+    return np.concatenate(source.parts.get())
 
 
 @pytest.fixture

@@ -24,8 +24,10 @@ def shared_unit(names: list[str], values: np.ndarray) -> str | None:
     if not spread.any():
         return None
     centred = (np.abs(np.nanmean(values, axis=0)) <= 1e-4 * spread).all()
-    if _are_components(values[:, spread > 0], centred, numbered):
+    if centred and _are_components(values[:, spread > 0]):
         return "they are principal components"
+    if numbered and _taper(values[:, spread > 0]):
+        return "they are one numbered series with falling spreads"
     # A column that mostly holds one value, like a pixel at the edge, says little of its unit.
     telling = spread[(values == middle).mean(axis=0) < 0.5]
     least = np.quantile(telling, 0.02, method="lower") if len(telling) else np.median(spread)
@@ -42,17 +44,18 @@ def shared_unit(names: list[str], values: np.ndarray) -> str | None:
     return None
 
 
-def _are_components(values: np.ndarray, centred: bool, numbered: bool) -> bool:
-    """Centred, uncorrelated and ever narrower; or, for some of the rows, nearly so."""
-    n_columns = values.shape[1]
-    if n_columns < 2:
+def _are_components(values: np.ndarray) -> bool:
+    """Whether centred columns are uncorrelated and ever narrower."""
+    spread = values.std(axis=0)
+    if len(spread) < 2 or not (np.diff(spread) <= 1e-6 * spread[0]).all():
         return False
+    return bool(np.abs(np.triu(np.corrcoef(values[:, :50], rowvar=False), 1)).max() < 0.01)
+
+
+def _taper(values: np.ndarray) -> bool:
+    """Whether columns lie around zero and mostly narrow, as components do for some of the rows."""
     spread = np.nanstd(values, axis=0)
-    if centred and (np.diff(spread) <= 1e-6 * spread[0]).all() and not np.isnan(values).any():
-        correlation = np.corrcoef(values[:, :50], rowvar=False)
-        if np.abs(np.triu(correlation, 1)).max() < 0.01:
-            return True
-    if not numbered or n_columns < 8 or np.median(np.abs(np.nanmean(values, axis=0)) / spread) > 1:
+    if len(spread) < 8 or np.median(np.abs(np.nanmean(values, axis=0)) / spread) > 1:
         return False
     ranks = np.argsort(np.argsort(-spread))
-    return bool(np.corrcoef(ranks, np.arange(n_columns))[0, 1] > 0.9)
+    return bool(np.corrcoef(ranks, np.arange(len(spread)))[0, 1] > 0.9)

@@ -9,7 +9,7 @@ import pandas as pd
 from specclust_dask.blocks.reduce import sample_rows
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
-from specclust_dask.inputs.source import MemorySource, Source
+from specclust_dask.inputs.source import BlockSource, MemorySource, Source
 from specclust_dask.inputs.tables_cells import listed, locate, name_key
 from specclust_dask.inputs.tables_numbers import read_numbers
 from specclust_dask.preprocess.table_columns import MAX_LEVELS, kind_of, read_levels
@@ -42,11 +42,11 @@ class TableTransform:
         codes = [self._codes(frame[name], place, run) for place, name in enumerate(self.categories)]
         if self.donors is None:
             _refuse_gaps(frame, self.numbers, values)
-            return MemorySource(np.ascontiguousarray(values))
+            return _in_blocks(np.ascontiguousarray(values), run)
         features = self.encode(values, codes)
         _report_gaps(features, frame, run, self)
         self.donors.fill(features)
-        return MemorySource(features)
+        return _in_blocks(features, run)
 
     def encode(self, values: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
         """Scaled numbers and indicators, with NaN for gaps."""
@@ -138,7 +138,13 @@ def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, T
     transform.donors = choose_donors(features, settings.random_state)
     _report_gaps(features, frame, run, transform)
     transform.donors.fill(features)
-    return MemorySource(features), transform
+    return _in_blocks(features, run), transform
+
+
+def _in_blocks(features: np.ndarray, run: Run) -> Source:
+    """The features as blocks, which a checkpoint can hold."""
+    whole = MemorySource(features)
+    return BlockSource(whole.blocks(run.executor, whole.bounds()), whole.bounds(), whole.shape)
 
 
 def _fit_category(
