@@ -46,14 +46,12 @@ def make_job(values: dict[str, Any], typed: set[str]) -> Job:
     out = storage.absolute(values["out"]) if values.get("out") else ""
     scratch = values.get("scratch") or (out and f"{out}/checkpoints")
     keeps_stages = scratch and values.get("checkpoints", "scratch" in values)
-    return Job(
-        **part(Job)
-        | {
-            "inputs": [storage.absolute(path) for path in values["inputs"]],
-            "options": InputOptions(**part(InputOptions)),
-            "settings": Settings(**part(Settings)),
-            "cluster": ClusterOptions.of(part(ClusterOptions), typed),
-            "out": out,
-            "scratch": storage.absolute(scratch) if keeps_stages else None,
-        }
-    )
+    checked: dict[str, Any] = {
+        "inputs": [storage.absolute(path) for path in values["inputs"]],
+        "options": InputOptions(**part(InputOptions)),
+        "settings": Settings(**part(Settings)),
+        "cluster": ClusterOptions.of(part(ClusterOptions), typed),
+        "out": out,
+        "scratch": storage.absolute(scratch) if keeps_stages else None,
+    }
+    return Job(**part(Job) | checked)

@@ -25,7 +25,7 @@ def read_job_file(path: str) -> dict[str, Any]:
         raise InputError(
             f"{path} has job format version {version!r}, and this specclust-dask reads {VERSION}"
         )
-    keys, values = _keys(), {}
+    keys, values = _keys(), dict[Any, Any]()
     for section, table in job.items():
         if section not in _SECTIONS or not isinstance(table, dict):
             hint = f"; it belongs in [{keys[section][0]}]" if section in keys else ""

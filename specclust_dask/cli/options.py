@@ -54,7 +54,7 @@ class Counts(click.ParamType):
     name = "list"
 
     def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
-        whole, counts = click.IntRange(1, 1000), []
+        whole, counts = click.IntRange(1, 1000), list[int]()
         for part in value.split(","):
             first, dash, last = part.partition("-")
             counts += range(

@@ -11,7 +11,7 @@ from specclust_dask.cli.job import Job
 from specclust_dask.cli.plan import make_plan, refuse_if_too_large
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
-from specclust_dask.runtime import storage, workers
+from specclust_dask.runtime import kernel_cache, storage, workers
 from specclust_dask.runtime.checkpoints import Checkpoints
 from specclust_dask.runtime.executor import ClusterExecutor
 from specclust_dask.runtime.run import Run
@@ -78,6 +78,8 @@ def running(job: Job, dataset: Dataset, fingerprint: str = "", plan: bool = True
         executor, checkpoints = ClusterExecutor(client), None
         if job.scratch:
             checkpoints = Checkpoints(executor, job.scratch, fingerprint, reload=not in_process)
+        if job.cluster.kind == "local" and kernel_cache.is_empty():
+            log.info("Compiling kernels, which only the first run after installing does.")
         run, outcome = Run(executor, checkpoints), "failed"
         try:
             with showing_progress(run.timeline):

@@ -35,7 +35,7 @@ def release(checkpoints: Checkpoints) -> None:
     _finished.append((weakref.ref(client), checkpoints.folder, checkpoints.loaders))
     for entry in list(_finished):
         owner, folder, loaders = entry[0](), *entry[1:]
-        if owner is client and client.status == "running":
+        if owner is not None and owner is client and client.status == "running":
             for path in client.run_on_scheduler(_forgotten, loaders):
                 storage.remove(path)
                 del loaders[path]
