@@ -109,6 +109,19 @@ def lanes_less(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(
+            _pointer(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # a read, of data, to keep
+
+    return types.none(array, types.intp), code
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], ir.IntType(1)(1))

@@ -18,7 +18,7 @@ from specclust_dask.graph.sparse import SparseGraph
 from specclust_dask.runtime.run import Run
 
 _RANDOM_COLUMNS = 2  # they find what the aggregates hide
-_RESOLUTION = 1e-9  # of an eigenvalue, relative to the whole spectrum
+_RESOLUTION = 4e-9  # of an eigenvalue, relative to the whole spectrum
 
 Basis = list[np.ndarray]
 
@@ -91,7 +91,7 @@ def _has_converged(history: list[np.ndarray], needed: int, tolerance: float, flo
         return False
     older, old, new = (values[:needed] for values in history[-3:])
     fall = np.maximum(old - new, 0)
-    rate = np.clip(fall / np.maximum(older - old, 1e-300), 0.3, 0.95)
+    rate = np.clip(fall / np.maximum(older - old, 1e-300), 0.2, 0.95)
     scale = np.minimum(new, history[-1][-1] - new[0])  # a flat spectrum needs more digits
     return bool((fall * rate / (1 - rate) <= tolerance * scale.clip(0) + floor + 1e-7 * new).all())
 

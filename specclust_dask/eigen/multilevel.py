@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specclust_dask.blocks.aligned import aligned_take
 from specclust_dask.eigen.dense import scaled_laplacian, smallest_pairs
 from specclust_dask.graph.aggregates import Hierarchy
 from specclust_dask.graph.block import Rows
 from specclust_dask.neighbors.brute import as_points, sum_by_group
 
-_SWEEPS = 1, 2  # on the nodes, and on each coarser level
+_CHEAP_LEVEL = 0.3  # a level with a smaller share of the entries gets a second sweep
 
 
 @dataclass
@@ -111,9 +112,13 @@ def refine(
     for depth in reversed(range(len(hierarchy.parents))):
         level, above = levels[depth], levels[depth + 1]
         halo = np.arange(above.n_rows, above.n_columns, dtype=np.int32)
-        values = values.take(np.concatenate([hierarchy.parents[depth], halo]), axis=0)
-        target = np.zeros_like(values) if targets is None else targets[depth]
-        steps = smoother.steps[depth] * (0.7 if targets is None else 1)
-        for _ in range(_SWEEPS[depth > 0]):
-            level.relax(values, smoother.extras[depth], target, steps)
+        values = aligned_take(values, np.concatenate([hierarchy.parents[depth], halo]))
+        extras, steps = smoother.extras[depth], smoother.steps[depth]
+        if targets is None:  # without the shift, so that null vectors stay exact
+            terms = np.zeros_like(extras), np.zeros(values.shape, np.float32), 0.8 * steps
+        else:
+            terms = extras, targets[depth], steps
+        is_costly = len(level.indices) > _CHEAP_LEVEL * len(rows.indices)
+        for _ in range((1 if is_costly else 2) + (targets is None and depth == 0)):
+            level.relax(values, *terms)
     return values[: rows.n_rows]

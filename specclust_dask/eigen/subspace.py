@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specclust_dask.blocks.aligned import aligned_empty
 from specclust_dask.eigen.pairs import fix_signs
 
 _CHUNK_VALUES = 2**15  # float32 sums stay this short, and in the cache
@@ -30,7 +31,7 @@ def project(basis: list[np.ndarray], product: np.ndarray, masses: np.ndarray) ->
 def mix(basis: list[np.ndarray], coefficients: np.ndarray) -> list[np.ndarray]:
     """The basis times the coefficients, in parts as wide as those of the basis."""
     width = basis[0].shape[1]
-    mixed = [np.empty_like(basis[0]) for _ in range(coefficients.shape[1] // width)]
+    mixed = [aligned_empty(basis[0].shape) for _ in range(coefficients.shape[1] // width)]
     for rows in chunks(basis[0]):
         joined = np.hstack([part[rows] for part in basis])
         for position, part in enumerate(mixed):

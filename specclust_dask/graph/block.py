@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specclust_dask.blocks.aligned import aligned_empty
 from specclust_dask.neighbors.brute import as_indices, as_points, sort_by_group
 
 LANES = 8  # vectors are padded to a multiple of this many columns
@@ -45,7 +46,7 @@ class Rows:
         """(D - W + diag(extra)) times vectors that include the halo."""
         from specclust_dask.graph import kernels
 
-        product = np.empty((self.n_rows, vectors.shape[1]), np.float32)
+        product = aligned_empty((self.n_rows, vectors.shape[1]))
         kernels.laplace(*self.arrays, as_points(vectors), as_points(extra), product, _NO_STEPS)
         return product
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from specclust_dask.blocks.aligned import aligned_join
 from specclust_dask.blocks.exchange import Mailbox, exchange
 from specclust_dask.runtime.tasks import Blocks
 
@@ -28,7 +29,7 @@ class Border:
 
 def extend(inbox: Mailbox, values: np.ndarray) -> np.ndarray:
     """A block's values followed by its halo's: one per column."""
-    return np.concatenate([values, *inbox.values()]) if inbox else values
+    return aligned_join([values, *inbox.values()]) if inbox else values
 
 
 def with_halo(borders: Blocks, values: Blocks, function: Callable[..., Any], *args: Any) -> Blocks:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from specclust_dask.blocks.aligned import aligned_empty, aligned_join
 from specclust_dask.blocks.layout import bounds_of
 
 Lists = tuple[np.ndarray, np.ndarray]  # squared distances, ascending, and indices
@@ -64,9 +65,14 @@ def quantize(
 
 def empty_lists(n_rows: int, count: int, reach: np.ndarray | float = np.inf) -> Lists:
     """Lists that accept squared distances below `reach`, padded to whole vectors."""
-    distances = np.empty((n_rows, -(-count // 16) * 16), np.float32)
-    distances[:] = np.reshape(reach, (-1, 1))
-    return distances, np.full(distances.shape, -1, np.int32)
+    shape = n_rows, -(-count // 16) * 16
+    distances, indices = aligned_empty(shape), aligned_empty(shape, np.int32)
+    distances[:], indices[:] = np.reshape(reach, (-1, 1)), -1
+    return distances, indices
+
+
+def copy_lists(lists: Lists) -> Lists:
+    return aligned_join([lists[0]]), aligned_join([lists[1]])
 
 
 def search(

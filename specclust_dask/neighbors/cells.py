@@ -127,27 +127,23 @@ def _split_regions(
     kept = copies[0] if copies else np.arange(len(points))
     kept, region_starts = brute.sort_by_group(kept, regions[kept], regions.max() + 1)
     rng = generator(seed, "cells", block)
-    arranged = np.empty((len(kept), points.shape[1]), np.float32)
-    centroids, sizes = [], []
+    centres = []
     for span in spans(np.unique(region_starts)):
-        members = points.take(kept[span], axis=0)
-        count = max(1, round(len(members) / cell_rows))
-        training = members[:: max(1, cell_rows // _TRAINING_ROWS)]
-        centres = brute.quantize(training, count, rng)
-        cells, _ = brute.nearest_centre(members, centres)
-        order, starts = brute.sort_by_group(np.arange(len(members)), cells, len(centres))
-        members.take(order, axis=0, out=arranged[span], mode="clip")
-        kept[span] = kept[span][order]
-        centroids.append(centres[np.diff(starts) > 0])
-        sizes.append(np.diff(np.unique(starts)))
+        training = points.take(kept[span][:: max(1, cell_rows // _TRAINING_ROWS)], axis=0)
+        centres.append(brute.quantize(training, max(1, round(len(kept[span]) / cell_rows)), rng))
+    centroids = np.vstack(centres)
+    # Cells ignore the borders of their regions, so that inside a block they are Voronoi cells.
+    cells, _ = brute.nearest_centre(points, centroids)
+    kept, starts = brute.sort_by_group(kept, cells[kept], len(centroids))
+    arranged = points.take(kept, axis=0)
     if copies:
         nodes = np.empty(len(points), np.int32)
         nodes[kept] = np.arange(len(kept))
         origin = Members(rows, nodes[copies[0][copies[1]]])
     else:
         origin = Members(rows[kept])
-    cell_sizes = np.concatenate(sizes)
-    summary = np.vstack(centroids), cell_sizes, np.array([len(cell_sizes)])
+    cell_sizes = np.diff(np.unique(starts))
+    summary = centroids[np.diff(starts) > 0], cell_sizes, np.array([len(cell_sizes)])
     return CellBlock(arranged, bounds_of(cell_sizes)), origin, summary
 
 

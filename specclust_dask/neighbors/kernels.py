@@ -18,6 +18,7 @@ from specclust_dask.blocks.simd import (
     load,
     lowest_bit,
     multiply_add,
+    prefetch,
     splat,
     store,
     subtract,
@@ -118,6 +119,11 @@ def scan(
             for visit in range(visitor_starts[cell], last + 1, 4):
                 a, b = visitors[visit], visitors[min(visit + 1, last)]
                 c, d = visitors[min(visit + 2, last)], visitors[min(visit + 3, last)]
+                for ahead in range(visit + 4, min(visit + 8, last + 1)):
+                    for column in range(0, min(queries.shape[1], 64) + 15, 16):
+                        prefetch(queries, visitors[ahead] * queries.shape[1] + column)
+                    prefetch(distances, visitors[ahead] * distances.shape[1])
+                    prefetch(indices, visitors[ahead] * distances.shape[1])
                 reach = distances[a, count - 1] + distances[b, count - 1]
                 if reach + distances[c, count - 1] + distances[d, count - 1] == 0:
                     continue  # lists full of copies: a heap of equal rows is not quadratic
@@ -158,9 +164,9 @@ def route(
     first_query: int,
     visits: Array,
 ) -> int:
-    """Writes (query, cell) for each candidate cell whose bisector with `own` is within reach.
+    """Writes (query, cell) where the cell is farther than `own` by less than reach times gap.
 
-    `gaps` is twice the distance from `own` to each candidate. Both are padded to whole tiles.
+    `candidates` and `gaps` are padded to whole tiles.
     """
     tiles, found = _aligned(len(candidates) * queries.shape[1]), _aligned(4 * WIDE)
     for slot in range(len(candidates)):

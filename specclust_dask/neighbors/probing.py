@@ -1,7 +1,9 @@
 """Which cells a row visits, tuned on a sample whose true neighbours are known.
 
-A row visits a cell if the bisector between that cell and its own is nearer than `reach` times
-the radius of the neighbours found in its own cell. Rows deep inside a cell visit few others.
+A row visits a cell whose centroid is not much farther than its own: the excess in squared distance
+must be below `reach` times a yardstick. With r the radius of the neighbours found in the own cell,
+that is 2·r·(distance between the centroids), which at reach 1 is the exact test against their
+bisector; or r², which needs a fifth fewer visits in many dimensions. The sample decides.
 """
 
 from dataclasses import dataclass
@@ -13,15 +15,17 @@ from specclust_dask.neighbors import brute
 from specclust_dask.neighbors.cells import Cells
 
 _REACHES = np.geomspace(0.01, 100, 400)
-_AMPLE_REACH = 1.25  # 1 would be exact if cells did not stop at the borders of regions
+_AMPLE_REACH = 1.25  # 1 would be exact if cells did not stop at the borders of blocks
 _CHEAP_PER_ROW = 5e4  # multiply-adds
 _CHEAP_IN_ALL = 2e10
+_MARGIN = 2.75  # standard errors
 
 
 @dataclass
 class Probing:
     reach: float
     n_candidates: int  # cells considered, the nearest to a row's own
+    by_bisector: bool
 
 
 def nearby_cells(cells: Cells, own: np.ndarray, count: int) -> brute.Lists:
@@ -46,39 +50,49 @@ def tune_probing(
     n_candidates = 64
     while True:
         gaps, candidates = nearby_cells(cells, own, n_candidates)
-        needed = _reach_needed(queries, own, radii, cells.centroids, candidates, gaps)
         places = (candidates[:, :, None] == wanted[:, None, :]).argmax(axis=1)
         listed = np.take_along_axis(candidates, places, 1) == wanted
         if listed.mean() >= 1 - (1 - recall) / 8 or n_candidates >= n_cells:
             break
         n_candidates *= 2
-    found_at = np.where(listed, np.take_along_axis(needed, places, 1), np.inf)
-    recalls = (found_at[None] <= _REACHES[:, None, None]).mean(axis=2)
-    # Three standard errors, so that the rows outside the sample reach the recall too.
-    assured = recalls.mean(axis=1) - 3 * recalls.std(axis=1) / np.sqrt(len(queries))
-    steps = np.searchsorted(_REACHES, needed.ravel())
-    scanned = np.bincount(steps, np.diff(cells.starts)[candidates].ravel(), len(_REACHES) + 1)
-    is_cheap = (np.cumsum(scanned)[:-1] / len(queries) <= cheap) & (_REACHES <= _AMPLE_REACH)
-    enough = _REACHES[assured >= recall].min(initial=np.inf)
-    return Probing(float(max(enough, _REACHES[is_cheap].max(initial=0))), n_candidates)
+    excess = _excess(queries, own, cells.centroids, candidates)
+    sizes, options = np.diff(cells.starts)[candidates].ravel(), []
+    for by_bisector in (True, False):
+        of_row, of_cell = _yardsticks(radii, gaps, by_bisector)
+        with np.errstate(all="ignore"):
+            needed = np.nan_to_num(excess / (of_row[:, None] * of_cell))
+        steps = np.searchsorted(_REACHES, needed.clip(max=_REACHES[-1]))
+        scanned = np.cumsum(np.bincount(steps.ravel(), sizes, len(_REACHES))) / len(queries)
+        found_at = np.where(listed, np.take_along_axis(steps, places, 1), len(_REACHES))
+        recalls = (found_at <= np.arange(len(_REACHES))[:, None, None]).mean(axis=2)
+        # The margin lets the rows outside the sample reach the recall too.
+        assured = recalls.mean(axis=1) - _MARGIN * recalls.std(axis=1) / np.sqrt(len(queries))
+        step = min(np.count_nonzero(assured < recall), len(_REACHES) - 1)
+        is_cheap = (scanned <= cheap) & (_REACHES <= _AMPLE_REACH)
+        step = max(step, np.count_nonzero(is_cheap) - 1) if by_bisector else step
+        probing = Probing(float(_REACHES[step]), n_candidates, by_bisector)
+        options.append((max(scanned[step], cheap), probing))
+    return min(options, key=lambda option: option[0])[1]
 
 
-def _reach_needed(
-    queries: np.ndarray,
-    own: np.ndarray,
-    radii: np.ndarray,
-    centroids: np.ndarray,
-    candidates: np.ndarray,
-    gaps: np.ndarray,
+def _yardsticks(
+    radii: np.ndarray, gaps: np.ndarray, by_bisector: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The factors per row and per cell, from squared radii and squared gaps between centroids."""
+    if by_bisector:
+        return np.sqrt(radii), 2 * np.sqrt(gaps) + np.float32(1e-30)
+    return radii, np.ones_like(gaps)
+
+
+def _excess(
+    queries: np.ndarray, own: np.ndarray, centroids: np.ndarray, candidates: np.ndarray
 ) -> np.ndarray:
     excess = np.empty(candidates.shape)
     for row, query in enumerate(queries):
         offsets = centroids[candidates[row]] - query
         excess[row] = np.einsum("ij,ij->i", offsets, offsets)
     excess -= ((queries - centroids[own]) ** 2).sum(axis=1)[:, None]
-    with np.errstate(all="ignore"):
-        needed = np.nan_to_num(excess / (2 * np.sqrt(gaps) * np.sqrt(radii)[:, None]))
-    return np.where(candidates == own[:, None], 0, needed)
+    return np.where(candidates == own[:, None], 0, excess)
 
 
 def plan_visits(
@@ -98,10 +112,12 @@ def plan_visits(
     others = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :count]
     padding = (0, 0), (0, -count % kernels.WIDE)
     candidates = np.pad(np.take_along_axis(found, others, 1), padding, constant_values=-1)
-    gaps = np.pad(2 * np.sqrt(np.take_along_axis(found_gaps, others, 1)), padding)
+    of_row, of_cell = _yardsticks(
+        radii, np.take_along_axis(found_gaps, others, 1), probing.by_bisector
+    )
+    gaps = np.pad(of_cell, padding)
     with np.errstate(invalid="ignore"):
-        reaches = np.where(radii > 0, np.float32(probing.reach) * np.sqrt(radii), -np.inf)
-    gaps += np.float32(1e-30)  # infinity times zero would be no reach at all
+        reaches = np.where(radii > 0, np.float32(probing.reach) * of_row, -np.inf)
     centroids, step = brute.as_points(cells.centroids), max(2**20 // max(count, 1), 4)
     buffer, visits = np.empty((step * count, 2), np.int32), [np.empty((0, 2), np.int32)]
     for position, cell in enumerate(own.tolist()):

@@ -21,7 +21,7 @@ from specclust_dask.runtime.tasks import Blocks, Each
 from specclust_dask.settings import Settings
 
 EXACT_ROWS = ONE_BLOCK_ROWS
-_SAMPLE_ROWS = 600
+_SAMPLE_ROWS = 800
 
 
 @dataclass
@@ -82,7 +82,7 @@ def search_index(
     if index.bounds[-1] <= EXACT_ROWS or recall == 1:
         # The cells of a single block are Voronoi cells, which a reach of 1 searches exactly.
         is_voronoi = len(index.order.input_bounds) == 2
-        probing: Any = Probing(1.001 if is_voronoi else np.inf, 2**31)
+        probing: Any = Probing(1.001 if is_voronoi else np.inf, 2**31, by_bisector=True)
     else:
         bounds = index.bounds if self_included else bounds_of(queries.map(_size).get())
         rows = sample_rows(bounds[-1], _SAMPLE_ROWS, seed, "recall")
@@ -156,7 +156,7 @@ def _visit_cells(
     visitors, starts = plan_visits(points, queries.starts, first_cell, radii, cells, probing)
     here = visitors, starts[first_cell : cells.bounds[number + 1] + 1]
     first = int(cells.starts[first_cell])
-    lists = _scan(points, here, block, first, width, (lists[0].copy(), lists[1].copy()))
+    lists = _scan(points, here, block, first, width, brute.copy_lists(lists))
     requests = {}
     for other, span in enumerate(spans(cells.bounds)):
         there = starts[span.start : span.stop + 1]
@@ -186,7 +186,7 @@ def _finish(inbox: Mailbox, lists: brute.Lists, width: int, first: int | None) -
     """Merges the replies and, if the queries are the nodes from `first`, drops each itself."""
     from specclust_dask.neighbors import kernels
 
-    distances, nodes = (lists[0].copy(), lists[1].copy()) if inbox else lists
+    distances, nodes = brute.copy_lists(lists) if inbox else lists
     for rows, offered, offered_nodes in inbox.values():
         offer = brute.as_indices(rows), brute.as_points(offered), brute.as_indices(offered_nodes)
         kernels.merge(*offer, distances, nodes)
