@@ -114,7 +114,7 @@ def _from_neighbors(lists: tuple[np.ndarray, np.ndarray]) -> sp.csr_array:
 
 
 def _over_cohort(graph: Any, rows: np.ndarray, n_rows: int) -> sp.csr_array:
-    edges = sp.coo_array(graph, dtype=np.float64)
+    edges, rows = sp.coo_array(graph, dtype=np.float64), rows.astype(np.int32)
     return sp.csr_array((edges.data, (rows[edges.row], rows[edges.col])), (n_rows, n_rows))
 
 

@@ -52,7 +52,9 @@ def _strongest(network: np.ndarray) -> sp.csr_array:
 
 def from_lists(weights: np.ndarray, columns: np.ndarray, n_columns: int) -> sp.csr_array:
     """Equally long lists as the rows of a matrix, without their zeros."""
-    starts = np.arange(len(weights) + 1) * weights.shape[1]
+    index = sp.get_index_dtype(maxval=max(weights.size, n_columns))
+    starts = np.arange(len(weights) + 1, dtype=index) * weights.shape[1]
+    columns = columns.astype(index, copy=False)
     matrix = sp.csr_array((weights.flatten(), columns.flatten(), starts), (len(weights), n_columns))
     matrix.eliminate_zeros()
     return matrix

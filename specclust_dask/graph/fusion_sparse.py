@@ -36,7 +36,7 @@ def fuse(graphs: list[Ref], bounds: np.ndarray, n_neighbors: int) -> Blocks:
 def normalize(matrix: sp.csr_array) -> sp.csr_array:
     """Half of each row on the diagonal and half off it, then averaged with the transpose."""
     matrix = sp.csr_array(matrix - sp.diags_array(matrix.diagonal(), dtype=matrix.dtype))
-    quarter = _scale_rows(matrix, 0.25).astype(np.float32)
+    quarter = _scale_rows(matrix, 0.25)
     return sp.csr_array(quarter + quarter.T + 0.5 * sp.eye_array(matrix.shape[0], dtype=np.float32))
 
 
@@ -55,19 +55,21 @@ def strongest_products(left: sp.csr_array, right: sp.csr_array, keep: int) -> sp
 
 
 def _scale_rows(matrix: sp.csr_array, total: float) -> sp.csr_array:
-    sums = matrix.sum(axis=1, dtype=np.float64)
-    return sp.csr_array(sp.diags_array(total / np.where(sums > 0, sums, 1)) @ matrix)
+    sums = matrix.sum(axis=1).astype(np.float64)
+    scaled = np.repeat(total / np.where(sums > 0, sums, 1), np.diff(matrix.indptr))
+    scaled *= matrix.data
+    return sp.csr_array((scaled.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
 
 
 def _step(network: sp.csr_array, keep: int) -> tuple[sp.csr_array, sp.csr_array]:
     """Each row's largest entries, summing to 1; and the transpose."""
     identity = sp.eye_array(network.shape[0], format="csr")
-    step = _scale_rows(strongest_products(identity, network, keep), 1).astype(np.float32)
+    step = _scale_rows(strongest_products(identity, network, keep), 1)
     return step, sp.csr_array(step.T)
 
 
 def _mean(networks: list[sp.csr_array]) -> sp.csr_array:
-    return sum(networks[1:], networks[0]) / len(networks)
+    return sum(networks[1:], networks[0]) * np.float32(1 / len(networks))
 
 
 def _diffuse(
