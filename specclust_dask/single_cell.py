@@ -43,7 +43,7 @@ def cluster_anndata(
     """
     scratch = parameters.pop("scratch", None)
     settings = make_settings(n_clusters=n_clusters, **parameters)
-    write_back.check_key(key_added, _paths(adata, key_added))
+    write_back.check_key(key_added, _paths(adata, key_added), subset)
     options = InputOptions(key=key, subset=subset)
     dataset = open_anndata(adata, options, settings.affinity)
 

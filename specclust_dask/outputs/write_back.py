@@ -26,16 +26,18 @@ def entries(key: str) -> list[str]:
     return [f"uns/{key}", f"obsm/X_{key}", f"obs/{key}_confidence", f"obs/{key}"]
 
 
-def check_key(key: str, present: Container[str]) -> None:
+def check_key(key: str, present: Container[str], subset: str | None = None) -> None:
     """Refuses a key whose entries would replace anything but an earlier result."""
     if not re.fullmatch(r"[^\W_][\w.\-]*", key):
         raise InputError(f"key_added takes letters, digits, '_', '.' and '-', not {key!r}")
+    if subset and subset.partition("=")[0].strip() == key:
+        raise InputError(f"the result would replace {key!r}, which chose the subset: set key_added")
     taken = [path for path in entries(key) if path in present]
     if taken and f"uns/{key}/{MARK}" not in present:
         raise InputError(f"{taken[-1]} exists and is not a specclust result: change key_added")
 
 
-def check_write_back(path: Any, key_added: str) -> None:
+def check_write_back(path: Any, key_added: str, subset: str | None = None) -> None:
     """Raises now what `write_back` would refuse after the run."""
     store = Store.at(path)
     refusal = InputError(f"write-back needs an .h5ad file or an AnnData Zarr store, not {path}")
@@ -45,7 +47,7 @@ def check_write_back(path: Any, key_added: str) -> None:
                 raise refusal
             if not is_current(root):
                 raise InputError(f"{path} predates anndata 0.8: save it again before write-back")
-            check_key(key_added, root)
+            check_key(key_added, root, subset)
     except FileNotFoundError:
         raise refusal from None
     changed = [store.path, os.path.dirname(store.path)] if store.is_hdf5 else [store.path]
@@ -102,7 +104,7 @@ def write_back(
     """Killed at any moment, this leaves the store readable with all that it had."""
     from anndata.io import write_elem
 
-    check_write_back(path, key_added)
+    check_write_back(path, key_added, options.subset)
     store, (_, n_all) = Store.at(path), chosen_rows(dataset)
     with store.open() as root:
         if length_of(index_of(root["obs"])) != n_all:

@@ -34,6 +34,7 @@ class ZarrEditor:
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
             # Zarr warns of consolidation as such, and of folders that are not yet elements.
             warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)
+            warnings.filterwarnings("ignore", "zarr v3 autosharding")  # anndata, of its plans
             new, old = Path(scratch, "new"), Path(scratch, "old")
             staged = zarr.open_group(new, mode="w", zarr_format=self.root.metadata.zarr_format)
             for group in ("obs", "obsm", "uns"):
