@@ -53,10 +53,10 @@ def solve_iteratively(
     del aggregates, columns, problem
 
     history: list[np.ndarray] = []
-    ritz = drift = None
+    ritz = measured = None
     while True:
         projections = total(exchange(outboxes, _project, bases, rows, extras, masses, heavy=False))
-        ritz = projections.then(subspace.rayleigh_ritz, ritz, drift)
+        ritz = projections.then(subspace.rayleigh_ritz, ritz, measured)
         bases, outboxes = bases.map(_advance, ritz, borders).unzip(2)
         del projections
         history.append(ritz.then(getattr, "values").get())
@@ -65,7 +65,7 @@ def solve_iteratively(
         targets, tops, sums = exchange(
             outboxes, _residuals, bases, history[-1], rows, extras, masses, hierarchies, heavy=False
         ).unzip(3)
-        drift, squares = total(sums).unzip(2)
+        measured, squares = total(sums).unzip(2)
         del sums, outboxes
         if is_last:
             del targets, tops
@@ -74,10 +74,10 @@ def solve_iteratively(
         bases, outboxes = bases.map(_grow_basis, correction, targets, *block).unzip(2)
         del targets, tops, correction
         run.record(spectrum=history[-1].clip(0).tolist(), iterations=len(history) - 1)
-        bases, outboxes, ritz, drift = run.save_point((bases, outboxes, ritz, drift))
+        bases, outboxes, ritz, measured = run.save_point((bases, outboxes, ritz, measured))
     vectors = bases.map(_vectors)
     del bases
-    values = np.maximum.accumulate((history[-1] + drift.get().diagonal()).clip(0))
+    values = history[-1].clip(0)
     residuals = np.sqrt(squares.get())
     return Eigenpairs(values, vectors, residuals, "randomized", len(history) - 1, converged)
 
@@ -141,13 +141,16 @@ def _residuals(
 ) -> tuple[Any, ...]:
     vectors, values = basis[0], values.astype(np.float32)
     residuals = rows.laplace(extend(inbox, vectors), extras)
-    drift, squares = np.zeros((len(values), len(values))), np.zeros(len(values))
+    measured, squares = np.zeros((2, len(values), len(values))), np.zeros(len(values))
     for part in subspace.chunks(vectors):
-        residuals[part] -= vectors[part] * values * masses[part, None]
-        drift += vectors[part].T @ residuals[part]
+        weighted = vectors[part] * masses[part, None]
+        measured[0] += vectors[part].T @ residuals[part]
+        measured[1] += vectors[part].T @ weighted
+        weighted *= values
+        residuals[part] -= weighted
         squares += (1 / masses[part]) @ np.square(residuals[part])
     *targets, top = residuals, *multilevel.restrict(residuals, hierarchy)
-    return targets, top, (drift, squares)
+    return targets, top, (measured, squares)
 
 
 def _grow_basis(

@@ -8,7 +8,7 @@ from specclust_dask.blocks.aligned import aligned_empty
 from specclust_dask.eigen.pairs import fix_signs
 
 _CHUNK_VALUES = 2**15  # float32 sums stay this short, and in the cache
-_DEPENDENT = 1e-5  # the least new share of a direction that float32 products can resolve
+_DEPENDENT = 1e-3  # the least new share of a direction that float32 products can resolve
 
 
 def chunks(vectors: np.ndarray) -> list[slice]:
@@ -51,19 +51,23 @@ class Ritz:
     is_live: np.ndarray  # which of those columns are not zero
 
 
-def rayleigh_ritz(projections: np.ndarray, last: Ritz | None, drift: np.ndarray | None) -> Ritz:
-    """The next step, from `project` of the basis [X P W]. `drift` corrects XᵀLX."""
+def rayleigh_ritz(projections: np.ndarray, last: Ritz | None, measured: np.ndarray | None) -> Ritz:
+    """The next step, from `project` of the basis [X P W].
+
+    XᵀLX and XᵀMX are `measured` afresh, so that rounding cannot build up in them.
+    """
     size, width = projections.shape[1:]
     known = size - width
     stiffness, mass = np.zeros((2, size, size))
     for matrix, columns in zip((stiffness, mass), projections, strict=True):
         matrix[:, known:], matrix[known:, :known] = columns, columns[:known].T
     kept = np.eye(size, known)
-    if last is not None:
-        stiffness[:known, :known], kept = last.stiffness, kept[:, last.is_live]
-        stiffness[:width, :width] += drift
-        mass[:known, :known] = np.diag(last.is_live)
+    if last is not None and measured is not None:
+        stiffness[:known, :known], mass[:known, :known] = last.stiffness, np.diag(last.is_live)
+        stiffness[:width, :width], mass[:width, :width] = measured
+        kept = kept[:, last.is_live]
     stiffness, mass = (stiffness + stiffness.T) / 2, (mass + mass.T) / 2
+    kept = kept @ np.linalg.inv(np.linalg.cholesky(kept.T @ mass @ kept)).T
 
     lengths = np.sqrt(mass.diagonal()[known:])
     fresh = np.eye(size, width, -known) / np.where(lengths > 0, lengths, np.inf)

@@ -26,7 +26,7 @@ def open_input(
         if len(data) == 1:
             return open_input(data[0], options, affinity)
         data = dict(zip(_view_names(data), data, strict=True))
-    if isinstance(data, dict):
+    if isinstance(data, dict) and not hasattr(data, "tocsr"):  # a DOK matrix is a dict too
         from specclust_dask.inputs.views import open_views
 
         return open_views(data, options, lambda view, own: open_input(view, own, affinity))
