@@ -29,5 +29,5 @@ def perform(dataset: Dataset, work: Callable[[Run], T], scratch: str | None = No
     with open_run(dataset.in_memory and dataset.n_rows <= ONE_BLOCK_ROWS, scratch) as run:
         value = run.retrying(lambda: work(run))
     for message in run.diagnostics["warnings"]:
-        warnings.warn(message, SpecclustWarning, stacklevel=4)
+        warnings.warn(message, SpecclustWarning, stacklevel=3)
     return value

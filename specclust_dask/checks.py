@@ -53,9 +53,9 @@ def check_job(dataset: Dataset, settings: Settings, kind: Kind) -> None:
         count = getattr(settings, name)
         if isinstance(count, int) and count > n_rows:
             raise InputError(f"{name}={count} is more than the {n_rows} rows of the input")
-    if settings.metric != "euclidean" and (kind != "features" or needs_raw_values(settings)):
-        if dataset.kind != "views":
-            raise InputError(f"metric does not apply to affinity={settings.affinity!r}")
+    measures = dataset.kind == "views" or (kind == "features" and not needs_raw_values(settings))
+    if settings.metric != "euclidean" and not measures:
+        raise InputError(f"metric does not apply to affinity={settings.affinity!r}")
     if not isinstance(settings.assign_labels, str):
         from specclust_dask.assign.external import check_row_limit
 

@@ -19,7 +19,8 @@ from specclust_dask.runtime.run import Run
 from specclust_dask.settings import PRECOMPUTED_AFFINITIES, Settings
 
 
-class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+# Without the opt-out, scikit-learn would wrap `transform` and could collect Dask arrays.
+class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     affinity: Any
     scratch: str | None
     embedding_: Any
@@ -32,8 +33,8 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
         dataset = open_input(X, affinity=settings.affinity)
         fitted = perform(dataset, lambda run: self._fit(dataset, settings, run), self.scratch)
         for name in ("_graph", "_affinity", "_model", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
-        vars(self).update(fitted)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(fitted)
         if dataset.kind == "table" and hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         elif dataset.kind != "views":
@@ -50,9 +51,9 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     @property
     def affinity_matrix_(self) -> Any:
         """The graph in input order: CSR, or a Dask array of CSR blocks. Built on first use."""
-        if "_graph" in vars(self):
-            self._affinity = _export(*vars(self).pop("_graph"))
-        if "_affinity" not in vars(self):
+        if "_graph" in self.__dict__:
+            self._affinity = _export(*self.__dict__.pop("_graph"))
+        if "_affinity" not in self.__dict__:
             raise AttributeError("affinity_matrix_ exists only after fit")
         return self._affinity
 
@@ -68,7 +69,7 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
             raise InputError(f"{path} was not saved by {cls.__name__}")
         names = set(cls._get_param_names())
         estimator = cls(**{k: v for k, v in vars(model.settings).items() if k in names})
-        vars(estimator).update(_model=model, eigenvalues_=model.eigenvalues)
+        estimator.__dict__.update(_model=model, eigenvalues_=model.eigenvalues)
         return estimator
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,15 +91,16 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
 
     def _fitted_model(self) -> Any:
         check_is_fitted(self)
-        if "_model" not in vars(self):
+        if "_model" not in self.__dict__:
             raise InputError(pipeline.NO_MODEL)
-        return vars(self)["_model"]
+        return self.__dict__["_model"]
 
     def _extend(self, X: Any, part: str) -> Any:
         model = self._fitted_model()
         dataset = open_input(X, affinity=model.settings.affinity)
-        if dataset.kind == "features" and hasattr(self, "n_features_in_"):
-            if (found := dataset.values.shape[1]) != self.n_features_in_:
+        if dataset.kind == "features":
+            found = dataset.values.shape[1]
+            if found != getattr(self, "n_features_in_", found):
                 raise InputError(
                     f"X has {found} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input"
@@ -132,7 +134,7 @@ def _shared_attributes(job: pipeline.Pipeline) -> dict[str, Any]:
     }
 
 
-class SpectralClustering(ClusterMixin, _Spectral, auto_wrap_output_keys=None):
+class SpectralClustering(ClusterMixin, _Spectral, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Spectral clustering on the active Dask client, or else on Dask's threads.
 
     Input in memory gives NumPy results; Dask or Zarr input gives Dask arrays.
@@ -187,7 +189,7 @@ class SpectralClustering(ClusterMixin, _Spectral, auto_wrap_output_keys=None):
         random_state: Any = 0,
         scratch: str | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def predict(self, X: Any) -> Any:
         """The cluster of each new row."""
@@ -206,7 +208,7 @@ class SpectralClustering(ClusterMixin, _Spectral, auto_wrap_output_keys=None):
         }
 
 
-class SpectralEmbedding(_Spectral, auto_wrap_output_keys=None):
+class SpectralEmbedding(_Spectral, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Laplacian eigenmaps: the first eigenvectors, scaled by D^-1/2, without the constant one.
 
     Attributes
@@ -244,7 +246,7 @@ class SpectralEmbedding(_Spectral, auto_wrap_output_keys=None):
         random_state: Any = 0,
         scratch: str | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def _settings(self, parameters: dict[str, Any]) -> Settings:
         # Islands and bandwidths are judged as for as many clusters as there are eigenvectors.

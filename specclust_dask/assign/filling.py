@@ -30,7 +30,7 @@ def _farthest(
     points: np.ndarray, labels: np.ndarray, donor: int, mean: np.ndarray, block: int
 ) -> tuple[np.ndarray, ...]:
     distances = np.where(labels == donor, ((points - mean) ** 2).sum(axis=1), -1)
-    row = distances.argmax(keepdims=True)
+    row = np.array([distances.argmax()])
     return distances[row], np.array([block]), row, points[row]
 
 

@@ -85,5 +85,5 @@ def rayleigh_ritz(projections: np.ndarray, last: Ritz | None, measured: np.ndarr
         behind, _ = np.linalg.qr(axes[:count, count:].T)
         coefficients[:, width : width + behind.shape[1]] = frame @ axes[:, count:] @ behind
     values = np.pad(values[:count], (0, width - count), constant_values=values[-1])
-    is_live = coefficients.any(axis=0)
+    is_live = np.count_nonzero(coefficients, axis=0) > 0
     return Ritz(values, coefficients, coefficients.T @ stiffness @ coefficients, is_live)

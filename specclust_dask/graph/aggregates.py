@@ -41,7 +41,7 @@ def coarsen(rows: Rows, degrees: np.ndarray, target: int) -> Hierarchy:
         count = int(parents.max()) + 1
         halo = np.arange(count, count + rows.n_columns - rows.n_rows, dtype=np.int32)
         rows = rows.contract(parents, count, np.concatenate([parents, halo]), count + len(halo))
-        volumes = np.bincount(parents, volumes)
+        volumes = np.bincount(parents, volumes).astype(np.float64)
         hierarchy.parents.append(parents)
         hierarchy.levels.append(rows)
     return hierarchy

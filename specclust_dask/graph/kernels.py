@@ -208,11 +208,12 @@ def aggregate(
         size = 1
         for entry in range(indptr[root], indptr[root + 1]):
             node, weight = indices[uint64(entry)], weights[uint64(entry)]
-            if node < n_nodes and node != root and groups[node] < 0 and most_merges > 0:
-                if weight >= max(floors[root], floors[node]) and size < most_members:
-                    groups[root] = groups[node] = root
-                    size += 1
-                    most_merges -= 1
+            if node >= n_nodes or node == root or groups[node] >= 0:
+                continue
+            if weight >= max(floors[root], floors[node]) and size < most_members and most_merges:
+                groups[root] = groups[node] = root
+                size += 1
+                most_merges -= 1
     for node in range(n_nodes):
         if groups[node] < 0:
             groups[node], best = node, floors[node]

@@ -20,7 +20,7 @@ def comes_from(value: Any, package: str) -> bool:
 
 def as_source(array: Any) -> Source:
     if comes_from(array, "dask"):
-        return DaskSource(array if hasattr(array, "chunks") else array.to_dask_array(lengths=True))
+        return DaskSource(array)
     if comes_from(array, "zarr"):
         return SlicedSource(array)
     if hasattr(array, "tocsr"):
@@ -31,13 +31,17 @@ def as_source(array: Any) -> Source:
     return MemorySource(values.astype(np.float64) if values.dtype == object else values)
 
 
+def is_sparse(array: Any) -> bool:
+    return hasattr(getattr(array, "_meta", array), "tocsr")
+
+
 def open_array(array: Any) -> Source:
     """A matrix of real numbers, refused at once if it is anything else."""
+    if comes_from(array, "dask") and not hasattr(array, "chunks"):
+        array = array.to_dask_array(lengths=True)
     source = as_source(array)
     shape = source.shape
-    dtype = np.dtype(
-        source.values.dtype if isinstance(source, MemorySource) else source.array.dtype
-    )  # type: ignore[attr-defined]
+    dtype = np.dtype((source.values if isinstance(source, MemorySource) else array).dtype)
     if dtype.kind == "c":
         raise InputError("Complex data not supported: the input must hold real numbers")
     if dtype.kind not in "biuf":
@@ -62,7 +66,7 @@ class DaskSource(Source):
     """A Dask array of dense or sparse chunks, cut any way."""
 
     def __init__(self, array: Any) -> None:
-        self.is_sparse = hasattr(array._meta, "tocsr")
+        self.is_sparse = is_sparse(array)
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         self.array, self.shape = array, tuple(map(int, array.shape))
@@ -87,12 +91,12 @@ class DaskSource(Source):
 
 
 def _join_chunks(grid: list[list[Any]], rows: list[tuple[int, int]]) -> Any:
-    is_sparse = hasattr(grid[0][0], "tocsr")
-    convert = _as_csr if is_sparse else np.asarray
+    sparse = is_sparse(grid[0][0])
+    convert = _as_csr if sparse else np.asarray
     parts = [
         [convert(c)[slice(*kept)] for c in line] for line, kept in zip(grid, rows, strict=True)
     ]
-    if is_sparse:
+    if sparse:
         import scipy.sparse as sp
 
         return sp.block_array(parts, format="csr")

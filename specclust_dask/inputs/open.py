@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from specclust_dask.errors import InputError
-from specclust_dask.inputs.arrays import comes_from, open_array
+from specclust_dask.inputs.arrays import comes_from, is_sparse, open_array
 from specclust_dask.inputs.dataset import Dataset, InputOptions
 from specclust_dask.runtime import storage
-from specclust_dask.settings import PRECOMPUTED_AFFINITIES, suggest
+from specclust_dask.settings import NEIGHBOR_AFFINITIES, PRECOMPUTED_AFFINITIES, suggest
 
 _ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
+_WIDE_SPARSE = 1000  # columns
 
 
 def open_input(
@@ -38,7 +39,10 @@ def open_input(
         return _open_table(data, options, affinity)
     if comes_from(data, "zarr"):
         return _open_zarr(data, "the Zarr store", options)
-    return _open_matrix(data, options)
+    dataset = _open_matrix(data, options)
+    if is_sparse(data) and affinity in NEIGHBOR_AFFINITIES and data.shape[1] > _WIDE_SPARSE:
+        dataset.kind = "expression"  # reduced block by block, where a dense copy would not fit
+    return dataset
 
 
 def _is_whole_input(item: Any) -> bool:

@@ -67,9 +67,9 @@ def tune_probing(
         recalls = (found_at <= np.arange(len(_REACHES))[:, None, None]).mean(axis=2)
         # The margin lets the rows outside the sample reach the recall too.
         assured = recalls.mean(axis=1) - _MARGIN * recalls.std(axis=1) / np.sqrt(len(queries))
-        step = min(np.count_nonzero(assured < recall), len(_REACHES) - 1)
+        step = min(int((assured < recall).sum()), len(_REACHES) - 1)
         is_cheap = (scanned <= cheap) & (_REACHES <= _AMPLE_REACH)
-        step = max(step, np.count_nonzero(is_cheap) - 1) if by_bisector else step
+        step = max(step, int(is_cheap.sum()) - 1) if by_bisector else step
         probing = Probing(float(_REACHES[step]), n_candidates, by_bisector)
         options.append((max(scanned[step], cheap), probing))
     return min(options, key=lambda option: option[0])[1]
