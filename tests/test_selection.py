@@ -79,6 +79,12 @@ def test_auto_reports_featureless_data(kind, shape):
     assert not model.diagnostics_["clear_structure"]
 
 
+def test_a_coarser_level_is_the_first_runner_up():
+    centres = [[x + shift, y] for x, y in [(0, 0), (60, 0), (0, 60)] for shift in (0, 5.5)]
+    model = SpectralClustering("auto").fit(make_blobs(3000, centers=centres, random_state=0)[0])
+    assert {model.n_clusters_, model.diagnostics_["runners_up"][0]} == {3, 6}
+
+
 def test_auto_warns_at_its_limit():
     X, _ = make_blobs(1200, centers=30 * np.eye(30), random_state=0)
     with pytest.warns(SpecclustWarning, match="max_clusters"):

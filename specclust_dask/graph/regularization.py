@@ -58,7 +58,7 @@ def regularize(graph: Graph, settings: Settings, run: Run) -> Regularization:
         grounded_rows=grounded,
     )
     if grounded:
-        run.note(f"{grounded:,} rows in small islands were regularized out of the embedding.")
+        run.note("The small islands were regularized out of the embedding.")
     return Regularization(extras, amount, islands)
 
 

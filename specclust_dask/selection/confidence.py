@@ -39,8 +39,8 @@ def assess(
     )
     if islands.n_small:
         run.note(
-            f"{islands.small_rows:,} rows lie in {islands.n_small:,} small islands, apart from the "
-            "rest. Those in a cluster with other rows have low confidence."
+            f"Small islands apart from the rest: {islands.n_small:,}, holding "
+            f"{islands.small_rows:,} of the rows. Those that share a cluster have low confidence."
         )
     return labels.map(_look_up, np.argsort(order).astype(np.int32)), confidence
 

@@ -10,6 +10,7 @@ from specclust_dask.selection.spectrum import eigengaps
 _FEWEST_CLUSTER_ROWS = 10
 _PLAIN_EXCESS = 2.3
 _MOST_PENALTY = 5.0
+_PEAK_HEIGHT = 0.3
 _CLEAR_GAP = 0.04
 
 
@@ -28,9 +29,10 @@ class Choice:
     def ranking(self) -> list[int]:
         """Numbers of clusters, the best first. One cluster leads if no structure is clear."""
         scores = self.scores[1:]
-        padded = np.r_[-np.inf, scores, -np.inf]
+        padded = np.r_[-np.inf, scores, np.inf]
         # A peak is another level of structure; its neighbours only add or drop one split.
-        peaks = (scores >= padded[:-2]) & (scores >= padded[2:])
+        peaks = scores >= np.maximum(padded[:-2], padded[2:]) + _PEAK_HEIGHT
+        peaks |= scores == scores.max(initial=-np.inf)
         several = (np.lexsort((-scores, ~peaks)) + 2).tolist()
         return several if self.clear else [1, *several]
 
