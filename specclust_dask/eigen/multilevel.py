@@ -10,8 +10,6 @@ from specclust_dask.graph.aggregates import Hierarchy
 from specclust_dask.graph.block import Rows
 from specclust_dask.neighbors.brute import as_points, sum_by_group
 
-_CHEAP_LEVEL = 0.3  # a level with a smaller share of the entries gets a second sweep
-
 
 @dataclass
 class Coarse:
@@ -118,7 +116,6 @@ def refine(
             terms = np.zeros_like(extras), np.zeros(values.shape, np.float32), 0.8 * steps
         else:
             terms = extras, targets[depth], steps
-        is_costly = len(level.indices) > _CHEAP_LEVEL * len(rows.indices)
-        for _ in range((1 if is_costly else 2) + (targets is None and depth == 0)):
+        for _ in range(2 if depth or targets is None else 1):  # coarse sweeps are cheap
             level.relax(values, *terms)
     return values[: rows.n_rows]

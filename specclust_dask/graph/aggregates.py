@@ -9,6 +9,7 @@ from specclust_dask.graph.block import Rows
 from specclust_dask.neighbors.brute import as_points, renumber
 
 _STRONG = 0.25  # of a node's heaviest edge
+_WORTH_KEEPING = 0.4  # the most entries of a level, as a share of those of the level below
 _LOOSE = 0.1  # of the usual share of a node's volume on its heaviest edge
 
 
@@ -30,21 +31,30 @@ class Hierarchy:
         return groups
 
 
-def coarsen(rows: Rows, degrees: np.ndarray, target: int) -> Hierarchy:
-    """Levels down to at most `target` aggregates. Islands stay apart while there is room."""
-    hierarchy, volumes = Hierarchy([], []), degrees.astype(np.float64)
-    while rows.n_rows > target or not hierarchy.levels:
+def coarsen(rows: Rows, degrees: np.ndarray, target: int) -> tuple[Hierarchy, np.ndarray]:
+    """Levels down to at most `target` aggregates, and the finest grouping of the nodes.
+
+    Islands stay apart while there is room.
+    """
+    steps: list[np.ndarray] = []
+    hierarchy, volumes, entries = Hierarchy([], []), degrees.astype(np.float64), len(rows.indices)
+    while rows.n_rows > target or not steps:
         parents = _merge(rows, volumes, target)
-        surplus = rows.n_rows - target
-        if hierarchy.levels and rows.n_rows - parents.max() - 1 < 0.05 * surplus:
+        if steps and rows.n_rows - parents.max() - 1 < 0.05 * (rows.n_rows - target):
             parents = _lump(volumes, target)
+        steps.append(parents)
+        if hierarchy.levels and len(rows.indices) > _WORTH_KEEPING * entries:
+            hierarchy.levels.pop()
+            parents = parents[hierarchy.parents.pop()]
+        else:
+            entries = len(rows.indices)
         count = int(parents.max()) + 1
         halo = np.arange(count, count + rows.n_columns - rows.n_rows, dtype=np.int32)
-        rows = rows.contract(parents, count, np.concatenate([parents, halo]), count + len(halo))
-        volumes = np.bincount(parents, volumes).astype(np.float64)
+        rows = rows.contract(steps[-1], count, np.concatenate([steps[-1], halo]), count + len(halo))
+        volumes = np.bincount(steps[-1], volumes).astype(np.float64)
         hierarchy.parents.append(parents)
         hierarchy.levels.append(rows)
-    return hierarchy
+    return hierarchy, steps[0]
 
 
 def _merge(rows: Rows, volumes: np.ndarray, target: int) -> np.ndarray:

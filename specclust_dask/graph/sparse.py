@@ -72,23 +72,22 @@ def assemble(
     n_nodes = int(bounds[-1])
     wanted = min(_AGGREGATES, max(n_nodes // 40, 128))
     targets = Each(np.maximum(np.diff(bounds) * wanted // n_nodes, 2).tolist())
-    degrees, hierarchies, counts = rows.map(_coarsen, targets).unzip(3)
-    sketches = points and points.map(_sketch, hierarchies)
-    del points
+    degrees, hierarchies, places, counts = rows.map(_coarsen, targets).unzip(4)
+    sketches = points and points.map(_sketch, places)
+    del points, places
     aggregate_bounds = bounds_of(counts.get())
     return SparseGraph(
         bounds, degrees, order, sketches, rows, borders, hierarchies, aggregate_bounds
     )
 
 
-def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Hierarchy, int]:
+def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Hierarchy, np.ndarray, int]:
     degrees = rows.sums()
-    hierarchy = coarsen(rows, degrees, target)
-    return degrees, hierarchy, hierarchy.levels[-1].n_rows
+    hierarchy, places = coarsen(rows, degrees, target)
+    return degrees, hierarchy, places, hierarchy.levels[-1].n_rows
 
 
-def _sketch(block: CellBlock, hierarchy: Hierarchy) -> Sketch:
-    places = hierarchy.parents[0]
+def _sketch(block: CellBlock, places: np.ndarray) -> Sketch:
     sizes = np.bincount(places)
     centres = sum_by_group(block.points, places, len(sizes)) / sizes[:, None]
     return Sketch(centres.astype(np.float32), places)

@@ -122,33 +122,36 @@ class _RecordingExecutor(Executor):
         return f"{self.stage}-{name.strip('_<>')}-{self._token}", next(self._numbers)
 
     def _graph(self, wanted: list[Node]) -> tuple[dict[Any, Any], dict[Any, int]]:
-        from dask.task_spec import DataNode, List, Task, TaskRef
+        from dask.task_spec import Task
 
         graph: dict[Any, Any] = {}
         places: dict[Any, int] = {}
-        n_workers, unvisited = self.n_workers, list(wanted)
-
-        def spec(arg: Any, worker: int) -> Any:
-            if isinstance(arg, _Nodes):
-                return List(*(spec(node, worker) for node in arg))
-            if not isinstance(arg, Node):
-                return DataNode(None, arg)
-            if arg.function is None:
-                return self._reference(arg, graph)
-            is_local = int(arg.place * n_workers) == worker
-            if arg.function is getitem and arg.handle() is None and is_local:
-                # Picking an item needs a task of its own only to travel or to be kept.
-                return Task(None, getitem, spec(arg.args[0], worker), arg.args[1])
-            unvisited.append(arg)
-            return TaskRef(arg.key)
-
+        unvisited = list(wanted)
         while unvisited:
             node = unvisited.pop()
             if node.key not in graph:
-                worker = places[node.key] = int(node.place * n_workers)
-                args = (spec(arg, worker) for arg in node.args)
+                worker = places[node.key] = int(node.place * self.n_workers)
+                args = (self._spec(arg, worker, graph, unvisited) for arg in node.args)
                 graph[node.key] = Task(node.key, _call, node.function, *args)
         return graph, places
+
+    def _spec(self, arg: Any, worker: int, graph: dict[Any, Any], unvisited: list[Node]) -> Any:
+        from dask.task_spec import DataNode, List, Task, TaskRef
+
+        if isinstance(arg, _Nodes):
+            return List(*(self._spec(node, worker, graph, unvisited) for node in arg))
+        if not isinstance(arg, Node):
+            return DataNode(None, arg)
+        if arg.function is None:
+            return self._reference(arg, graph)
+        is_local = int(arg.place * self.n_workers) == worker
+        if arg.function is getitem and arg.handle() is None and is_local:
+            # Picking an item needs a task of its own only to travel or to be kept.
+            return Task(
+                None, getitem, self._spec(arg.args[0], worker, graph, unvisited), arg.args[1]
+            )
+        unvisited.append(arg)
+        return TaskRef(arg.key)
 
     def _reference(self, node: Node, graph: dict[Any, Any]) -> Any:
         """How a graph names the result of an earlier one."""
