@@ -46,7 +46,7 @@ def open_checked(job: Job) -> Dataset:
     if job.write_back:
         from specclust_dask.outputs.write_back import check_write_back
 
-        check_write_back(job.inputs[0], job.key_added)
+        check_write_back(job.inputs[0], job.key_added, job.options.subset)
     dataset = open_dataset(job)
     kind = input_kind(dataset, job.settings)
     check_job(dataset, job.settings, kind)

@@ -51,6 +51,10 @@ class Run:
 
             self._users_span = dask.get_annotations().get("span")
             add_page(executor.client)
+        if not workers.in_this_process(executor.client):
+            from specclust_dask.runtime.orphans import AdoptOrphans
+
+            executor.client.register_plugin(AdoptOrphans())
 
     def stage(
         self, name: str, parameters: dict[str, Any], compute: Callable[[], T], save: bool = True

@@ -79,7 +79,10 @@ def move(source: str, target: str) -> None:
     if not is_url(target):
         os.replace(source, target)
     elif is_url(source):
-        filesystem(target).mv(source, target, recursive=True)
+        store, prefix = filesystem(target), source.partition("://")[2]
+        files = store.find(source)  # named one by one, since an object store has no folders
+        store.copy(files, [target + file.removeprefix(prefix) for file in files])
+        store.rm(files)
     else:
         filesystem(target).put_file(source, target)
 
