@@ -21,7 +21,7 @@ from specclust_dask.settings import Settings
 
 _TRAINING_ROWS = 20  # per landmark
 _CHUNK_VALUES = 2**18
-_STEEPNESS = 3.0  # the farthest linked landmark weighs exp(-_STEEPNESS) of the nearest
+_STEEPNESS = 6.0  # the farthest linked landmark weighs exp(-_STEEPNESS) of the nearest
 
 
 @dataclass

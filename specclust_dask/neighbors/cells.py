@@ -13,7 +13,7 @@ from specclust_dask.neighbors import brute
 from specclust_dask.neighbors.features import Features
 from specclust_dask.runtime.tasks import Blocks, Each, Ref
 
-_REGIONS_PER_BLOCK = 16
+_AMPLE_REGIONS = 8192
 _TRAINING_ROWS = 64  # per centre
 
 
@@ -54,7 +54,8 @@ def build_index(features: Features, seed: int, merge_copies: bool) -> Index:
         inboxes = features.points.map(_one_region)
         split = inboxes.map(_split_regions, cell_rows, seed, merge_copies, inboxes.numbers)
     else:
-        count = _REGIONS_PER_BLOCK * n_blocks
+        # Training is one task and quadratic in the regions, so very many blocks get fewer each.
+        count = int(np.clip(_AMPLE_REGIONS, 4 * n_blocks, 16 * n_blocks))
         sample = features.sample(count * _TRAINING_ROWS, seed, "regions")
         centres = sample.then(_train_regions, count, seed)
         regions, sizes = features.points.map(_assign_regions, centres).unzip(2)
