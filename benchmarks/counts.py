@@ -1,0 +1,71 @@
+"""Tasks and dependency edges of one fit, by blocks and workers.
+
+    python benchmarks/counts.py [--cluster]
+
+The counts come from laying the fit out for that many workers while running it on threads. With
+--cluster, one layout is also run on 16 real workers, and counted by their scheduler.
+"""
+
+import json
+import sys
+
+import dask.array as da
+from sklearn.datasets import make_blobs
+
+from specclust_dask.inputs.open import open_input
+from specclust_dask.pipeline import Pipeline
+from specclust_dask.runtime.executor import ClusterExecutor, ThreadExecutor
+from specclust_dask.runtime.run import Run
+from specclust_dask.settings import Settings
+
+BLOCK_ROWS = 400
+
+
+class Counting(ThreadExecutor):
+    n_workers = tasks = edges = 0
+
+    def _run(self, graph, keys, places):
+        self.tasks += len(places)
+        self.edges += sum(len(graph[key].dependencies) for key in places)
+        return super()._run(graph, keys, places)
+
+
+def fit(executor, blocks):
+    X = make_blobs(blocks * BLOCK_ROWS, 10, centers=20, random_state=0)[0]
+    # A fixed number of rounds, so that layouts can be compared.
+    settings = Settings(20, block_rows=BLOCK_ROWS, max_iter=4, eigen_tol=1e-6, regularization=0)
+    Pipeline(open_input(da.from_array(X, (BLOCK_ROWS, 10))), settings, Run(executor)).cluster()
+
+
+def on_real_workers(blocks, workers):
+    from distributed import Client
+
+    def count(dask_scheduler):
+        states = (prefix.state_counts for prefix in dask_scheduler.task_prefixes.values())
+        return sum(counts["memory"] for counts in states)
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 0}
+    with Client(n_workers=workers, threads_per_worker=1, **options) as client:
+        fit(ClusterExecutor(client), blocks)
+        moved = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        row = {
+            "tasks": client.run_on_scheduler(count),
+            "bytes_per_row": sum(moved.values()) // (blocks * BLOCK_ROWS),
+        }
+        print(json.dumps({"blocks": blocks, "real_workers": workers, **row}))
+
+
+if __name__ == "__main__":
+    for blocks, workers in ((8, 2), (64, 16), (250, 64)):
+        executor = Counting()
+        executor.n_workers = workers
+        fit(executor, blocks)
+        row = {
+            "blocks": blocks,
+            "workers": workers,
+            "tasks": executor.tasks,
+            "edges": executor.edges,
+        }
+        print(json.dumps(row), flush=True)
+    if "--cluster" in sys.argv:
+        on_real_workers(64, 16)
