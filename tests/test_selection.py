@@ -115,3 +115,9 @@ def test_all_measures_agree_on_plain_groups(assign_labels, block_rows):
     assert table["stability"][4] > 0.98 > table["stability"][7]
     assert [len(set(labels)) for labels in found.labels.values()] == list(range(2, 9))
     assert adjusted_rand_score(truth, found.labels[4]) >= 0.97
+
+
+def test_too_few_rows_to_resample():
+    found = choose_k([[0.0], [1.0], [9.0]], [1, 2])
+    assert found.table["stability"].isna().all()
+    assert found.labels[2].tolist() == [0, 0, 1] or found.labels[2].tolist() == [1, 1, 0]

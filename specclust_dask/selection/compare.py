@@ -20,6 +20,7 @@ from specclust_dask.selection.spectrum import rotation_cost
 
 _RESAMPLES = 5
 _KEPT_SHARE = 0.7
+_FEWEST_RESAMPLED = 20
 _SAMPLE_ROWS = 4000
 _STARTS, _ROUNDS = 3, 10
 
@@ -39,7 +40,10 @@ def compare_counts(
     rows = sample_rows(graph.n_nodes, _SAMPLE_ROWS, seed, "compare")
     sample = take(pairs.vectors, graph.bounds, rows).get()
     labels = {k: label_with(k, seed) if label_with else labeller.labels(k) for k in counts}
-    if label_with or labeller.is_network:
+    stabilities: Sequence[float | None]
+    if graph.n_nodes < _FEWEST_RESAMPLED:
+        stabilities = [None] * len(counts)
+    elif label_with or labeller.is_network:
         embeddings = [sample @ _resampled_rotation(labeller, draw) for draw in _draws(seed)]
         stabilities = [_kmeans_stability(embeddings, count, seed) for count in counts]
     else:
@@ -84,7 +88,7 @@ def _resampled_rotation(labeller: Labeller, seed: int) -> np.ndarray:
     forms = masked.map(_project, products, laplacian.extras, laplacian.normalized)
     stiffness, mass = total(forms).get()
     sizes, axes = np.linalg.eigh(mass)
-    axes = axes / np.sqrt(np.maximum(sizes, 1e-6 * sizes[-1]))
+    axes = axes / np.sqrt(np.maximum(sizes, 1e-6 * sizes[-1] + 1e-30))
     return axes @ np.linalg.eigh(axes.T @ stiffness @ axes)[1]
 
 
