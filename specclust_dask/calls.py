@@ -9,6 +9,7 @@ import numpy as np
 from specclust_dask.blocks.layout import ONE_BLOCK_ROWS
 from specclust_dask.errors import SpecclustWarning
 from specclust_dask.inputs.dataset import Dataset
+from specclust_dask.runtime.blas import one_blas_thread
 from specclust_dask.runtime.run import Run, open_run
 from specclust_dask.settings import Settings
 
@@ -26,7 +27,10 @@ def make_settings(**parameters: Any) -> Settings:
 
 def perform(dataset: Dataset, work: Callable[[Run], T], scratch: str | None = None) -> T:
     """`work(run)`, inline for a small input in memory and otherwise on Dask."""
-    with open_run(dataset.in_memory and dataset.n_rows <= ONE_BLOCK_ROWS, scratch) as run:
+    with (
+        open_run(dataset.in_memory and dataset.n_rows <= ONE_BLOCK_ROWS, scratch) as run,
+        one_blas_thread(),
+    ):
         value = run.retrying(lambda: work(run))
     for message in run.diagnostics["warnings"]:
         warnings.warn(message, SpecclustWarning, stacklevel=3)
