@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from distributed import Scheduler, Security, SpecCluster
+from distributed import Scheduler, Security, SpecCluster, Status
 
 from specclust_dask.errors import InputError
 from specclust_dask.runtime import storage
@@ -32,11 +33,22 @@ def batch_cluster(options: ClusterOptions, shared_folder: str | None) -> Iterato
         security = given_security(options) or _temporary_security(private)
         address = {"interface": options.interface}
         if not options.interface:  # with neither, Dask would look for a public address
-            address = {"host": socket.gethostbyname(socket.gethostname())}
+            address = {"host": _own_address()}
         scheduler = scheduler_options(options) | address | {"port": 0}
         start = _in_allocation if options.kind == "allocation" else _in_queue
         with start(options, scheduler, security, f"{folder}/worker-logs") as cluster:
             yield cluster
+
+
+def _own_address() -> str:
+    name = socket.gethostname()
+    try:
+        address = socket.gethostbyname(name)
+    except socket.gaierror:
+        raise InputError(f"the host name {name} has no address: pass --interface") from None
+    if address.startswith("127."):
+        log.warning("%s is %s, which other nodes cannot reach; see --interface.", name, address)
+    return address
 
 
 def _temporary_security(folder: str) -> Security:
@@ -52,8 +64,10 @@ def _temporary_security(folder: str) -> Security:
 
 def queue_arguments(options: ClusterOptions) -> tuple[Any, dict[str, Any]]:
     """dask-jobqueue's class of cluster, and what describes one worker's job."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
     import dask_jobqueue
 
+    signal.signal(signal.SIGINT, on_interrupt)  # the import makes Ctrl-C exit with code 0
     resources = options.resources()
     arguments = {
         "job_name": "specclust-worker",
@@ -84,24 +98,35 @@ def _in_queue(
 ) -> Iterator[Any]:
     kind, arguments = queue_arguments(options)
     _require(kind.job_cls.submit_command, options)
-    with kind(
-        security=security, scheduler_options=scheduler, log_directory=logs, **arguments
-    ) as cluster:
+    arguments |= {"job_cls": _closing(kind.job_cls), "log_directory": logs}
+    with kind(security=security, scheduler_options=scheduler, **arguments) as cluster:
         try:
-            cluster.scale(jobs=options.workers)
-            cluster.sync(cluster._correct_state)  # the only way to hear of a refusal
-            for job in list(cluster.workers.values()):
-                cluster.sync(_submitted, job)
+            cluster.sync(_submit, cluster, options.workers)
         except RuntimeError as error:
-            raise ClusterError(f"the queue refused a worker's job: {error}") from None
+            reason = str(error).rpartition("stderr:")[2].strip()
+            raise ClusterError(f"the queue refused a worker's job: {reason}") from None
         log.info("Submitted %d jobs for workers, whose logs are in %s.", options.workers, logs)
         # Replaces a job that reaches its time limit or loses its node.
         cluster.adapt(minimum_jobs=options.workers, maximum_jobs=options.workers)
         yield cluster
 
 
-async def _submitted(job: Any) -> None:
-    await job
+def _closing(job_class: Any) -> Any:
+    """dask-jobqueue 0.9 never marks a job as closed, which Dask asserts as a cluster ends."""
+
+    class Job(job_class):
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed
+
+    return Job
+
+
+async def _submit(cluster: Any, count: int) -> None:
+    """Unlike `scale`, this raises if the queue refuses a job."""
+    for _ in range(count):
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    await cluster
 
 
 @contextmanager

@@ -134,6 +134,11 @@ class ClusterOptions:
                 raise InputError("--cluster allocation works only inside a Slurm job")
             count = self.workers or _slurm("NTASKS") or nodes
             sharing, cores = -(-count // nodes), _slurm("CPUS_ON_NODE") or cores
+            if not self.workers and (per_task := _slurm("CPUS_PER_TASK")):
+                # Slurm may spread tasks unevenly, so this node's share says nothing of the others.
+                here = int(re.split(r"\D", os.environ.get("SLURM_TASKS_PER_NODE", "1"))[0])
+                sharing = here if _slurm("NTASKS") else 1
+                cores = per_task * sharing
             memory = memory * sharing // (sharing + 1) if nodes == 1 else memory * 9 // 10
         elif granted := _slurm("CPUS_ON_NODE"):
             cores = min(cores, granted)
