@@ -11,10 +11,9 @@ import numpy as np
 from specclust_dask.blocks.reduce import total
 from specclust_dask.eigen.dense import smallest_pairs
 from specclust_dask.eigen.pairs import Eigenpairs
-from specclust_dask.graph.landmarks import LandmarkGraph
+from specclust_dask.graph.landmarks import LandmarkGraph, gram
 from specclust_dask.graph.laplacian import Laplacian
 from specclust_dask.neighbors.brute import as_points
-from specclust_dask.neighbors.features import dense
 
 _NULL = 1e-6  # the least share of the largest direction that float32 factors resolve
 
@@ -32,9 +31,7 @@ def solve_on_landmarks(laplacian: Laplacian, count: int) -> Eigenpairs:
 
 
 def _gram(factor: Any, totals: np.ndarray, power: int) -> np.ndarray:
-    scaled = factor * (totals ** (-power / 2))[:, None]
-    scaled = scaled.tocsr().astype(float) if hasattr(scaled, "tocsr") else scaled
-    return dense(scaled.T @ scaled).astype(np.float64)
+    return gram(factor, totals**-power)
 
 
 def _solve(

@@ -225,6 +225,16 @@ def aggregate(
 
 
 @kernel
+def add_outer_products(columns: Array, values: Array, scales: Array, sums: Array) -> None:
+    """Zᵀ·diag(scales)·Z, for a Z with equally many entries in each row."""
+    for row in range(len(columns)):
+        for left in range(columns.shape[1]):
+            weight, line = np.float64(scales[row]) * values[row, left], uint64(columns[row, left])
+            for right in range(columns.shape[1]):
+                sums[line, uint64(columns[row, right])] += weight * values[row, right]
+
+
+@kernel
 def count_shared(indptr: Array, indices: Array, lists: Array, marks: Array, shared: Array) -> None:
     """Per edge, how many entries the lists of its two ends have in common."""
     for row in range(len(indptr) - 1):

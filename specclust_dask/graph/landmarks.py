@@ -74,12 +74,11 @@ def landmark_graph(features: Features, settings: Settings) -> LandmarkGraph:
     del features.points
     factors = weights.map(_balance, total(loads))
     del weights
-    links = total(factors.map(_overlaps))
+    degrees = factors.map(_ones)
+    links = total(factors.map(gram, degrees))
     signs = np.ones(landmarks.then(len).get())
     order = Order(None, features.bounds)
-    return LandmarkGraph(
-        features.bounds, factors.map(_ones), order, sketches, factors, signs, links
-    )
+    return LandmarkGraph(features.bounds, degrees, order, sketches, factors, signs, links)
 
 
 def gather(factor: Any, values: np.ndarray) -> np.ndarray:
@@ -117,8 +116,20 @@ def _balance(weights: Any, loads: np.ndarray) -> Any:
     )
 
 
-def _overlaps(factor: Any) -> np.ndarray:
-    return (factor.T @ factor).toarray()
+def gram(factor: Any, scales: np.ndarray) -> np.ndarray:
+    """Zᵀ·diag(scales)·Z."""
+    from specclust_dask.graph import kernels
+
+    if isinstance(factor, np.ndarray):
+        scaled = factor * np.sqrt(scales)[:, None]
+        return (scaled.T @ scaled).astype(np.float64)
+    sums, shape = np.zeros((factor.shape[1],) * 2), (factor.shape[0], -1)
+    entries = (
+        brute.as_indices(factor.indices).reshape(shape),
+        brute.as_points(factor.data).reshape(shape),
+    )
+    kernels.add_outer_products(*entries, brute.as_points(scales), sums)
+    return sums
 
 
 def _ones(factor: Any) -> np.ndarray:

@@ -136,13 +136,18 @@ def scan(
                     for which in range(min(4, last + 1 - visit)):
                         query = np.uint64(visitors[np.uint64(visit + which)])
                         limit = splat(distances[query, np.uint64(count - 1)], WIDE)
-                        closer = lanes_less(load(found, which * WIDE, WIDE), limit)
+                        tile = load(found, which * WIDE, WIDE)
+                        closer, offered = lanes_less(tile, limit), 0
                         while closer:
                             lane = lowest_bit(closer)
                             closer &= closer - 1
                             distance = found[np.uint64(which * WIDE + lane)]
                             index = first_index + first + slot + lane
                             _insert(distances, indices, np.int64(query), distance, index)
+                            offered += 1
+                            if offered % 8 == 0:  # a young list tightens fast
+                                limit = splat(distances[query, np.uint64(count - 1)], WIDE)
+                                closer &= lanes_less(tile, limit)
 
 
 @kernel
