@@ -12,6 +12,7 @@ _HOMES = {
     "kneighbors": "functions",
     "choose_k": "functions",
     "sweep_neighbors": "functions",
+    "rank_by_eigengap": "selection.spectrum",
     "cluster_anndata": "single_cell",
     "plot_clusters": "outputs.plots",
     "plot_sizes": "outputs.plots",

@@ -86,7 +86,7 @@ def test_tiny_eigenvalues_are_right_to_a_percent():
 def test_a_flat_spectrum(gamma):
     points = np.random.default_rng(0).normal(size=(700, 5)) * [3, 2, 1, 1, 1]
     model = SpectralClustering(3, affinity="rbf", gamma=gamma, regularization=0).fit(points)
-    assert_solves(model, rbf_kernel(points, gamma=gamma), "symmetric", 0.01)
+    assert_solves(model, rbf_kernel(points, gamma=gamma) - np.eye(700), "symmetric", 0.01)
 
 
 def test_failing_to_converge_is_reported():

@@ -20,6 +20,10 @@ X, Y = make_moons(300, noise=0.08, random_state=42)
 blocks = pytest.mark.parametrize("block_rows", [None, 40])
 
 
+def hollow(matrix):
+    return matrix - np.diag(matrix.diagonal())
+
+
 def affinity_of(data, **parameters):
     return SpectralEmbedding(**parameters).fit(data).affinity_matrix_.toarray()
 
@@ -50,15 +54,19 @@ def test_kernels_are_scikit_learns(name):
     options = {} if name in ("linear", "cosine") else {"gamma": 2.0}
     expected = pairwise_kernels(X + 2, metric=name, **options)
     found = affinity_of(X + 2, affinity=name, block_rows=100, **options)
-    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-9)
+    np.testing.assert_allclose(found, hollow(expected), rtol=1e-4, atol=1e-9)
 
 
 def test_exponential_and_callable_kernels():
     distances = cdist(X[:60], X[:60])
     expected = np.exp(-3 * distances / distances.std())
-    np.testing.assert_allclose(affinity_of(X[:60], affinity="exponential", beta=3), expected, 1e-4)
+    np.testing.assert_allclose(
+        affinity_of(X[:60], affinity="exponential", beta=3), hollow(expected), 1e-4
+    )
     for function in (rbf_kernel, lambda a, b: np.exp(-((a - b) @ (a - b)) / 2)):
-        np.testing.assert_allclose(affinity_of(X[:60], affinity=function), rbf_kernel(X[:60]), 1e-4)
+        np.testing.assert_allclose(
+            affinity_of(X[:60], affinity=function), hollow(rbf_kernel(X[:60])), 1e-4
+        )
 
 
 def test_a_negative_kernel_is_refused():
@@ -128,3 +136,13 @@ def test_copies_share_a_label_and_keep_the_graph_connected():
     W = model.affinity_matrix_
     assert abs(W - W.T).max() < 1e-6 * W.max()
     assert connected_components(W)[0] == model.n_connected_components_
+
+
+@pytest.mark.parametrize("n_rows", [600, 4500])
+@pytest.mark.parametrize("affinity", ["cosine", "laplacian"])
+def test_a_nearly_flat_kernel_still_separates(affinity, n_rows):
+    points, truth = make_blobs(
+        n_rows, centers=2 + 1.6 * np.eye(3, 10), cluster_std=0.3, random_state=0
+    )
+    labels = SpectralClustering(3, affinity=affinity, n_landmarks=200).fit_predict(points)
+    assert adjusted_rand_score(truth, labels) > 0.95

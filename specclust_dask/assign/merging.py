@@ -13,7 +13,7 @@ from specclust_dask.graph.islands import is_small
 from specclust_dask.graph.laplacian import Laplacian
 from specclust_dask.graph.regularization import Regularization, planned_clusters
 from specclust_dask.runtime.tasks import Blocks
-from specclust_dask.settings import Settings
+from specclust_dask.settings import NEIGHBOR_AFFINITIES, Settings
 
 _SPARE_VECTORS = 12
 _FEWEST_VECTORS = 24
@@ -42,14 +42,16 @@ class Labeller:
 
     @property
     def is_network(self) -> bool:
-        """Whether cuts are no guide in a user's graph.
+        """Whether cuts are no guide in a user's graph or a dense kernel's.
 
         In a regularized network the cheapest cuts snip off trees, and in a close-knit one the
         spare eigenvectors are noise.
         """
         close_knit = self.laplacian.normalized and (self.pairs.values[1:2] > _CLOSE_KNIT).any()
         given = self.laplacian.graph.sketches is None
-        return given and bool(self.regularization.amount > 0 or close_knit)
+        if close_knit and (given or self.settings.affinity not in NEIGHBOR_AFFINITIES):
+            return True
+        return given and self.regularization.amount > 0
 
     @cached_property
     def pieces(self) -> Pieces:

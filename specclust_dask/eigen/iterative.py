@@ -140,6 +140,7 @@ def _residuals(
     hierarchy: Hierarchy,
 ) -> tuple[Any, ...]:
     vectors, values = basis[0], values.astype(np.float32)
+    unit = max(values[-1], np.float32(1))  # squares must fit float32
     residuals = rows.laplace(extend(inbox, vectors), extras)
     measured, squares = np.zeros((2, len(values), len(values))), np.zeros(len(values))
     for part in subspace.chunks(vectors):
@@ -148,9 +149,9 @@ def _residuals(
         measured[1] += vectors[part].T @ weighted
         weighted *= values
         residuals[part] -= weighted
-        squares += (1 / masses[part]) @ np.square(residuals[part])
+        squares += (1 / masses[part]) @ np.square(residuals[part] / unit)
     *targets, top = residuals, *multilevel.restrict(residuals, hierarchy)
-    return targets, top, (measured, squares)
+    return targets, top, (measured, squares * float(unit) ** 2)
 
 
 def _grow_basis(

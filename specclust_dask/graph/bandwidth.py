@@ -29,7 +29,8 @@ def _looseness(weights: np.ndarray, count: int, seed: int) -> float:
     """The mean squared distance to the centres; infinite where the kernel only isolates rows."""
     from scipy.linalg import eigh
 
-    scales, last = weights.sum(axis=1) ** -0.5, len(weights) - 1
+    np.fill_diagonal(weights, 0)
+    scales, last = np.maximum(weights.sum(axis=1), 1e-300) ** -0.5, len(weights) - 1
     values, vectors = eigh(weights * scales * scales[:, None], subset_by_index=[last - count, last])
     if len(values) <= count or values[0] > 1 - 1e-7:
         return np.inf

@@ -78,9 +78,11 @@ def _raise_first(problems: Blocks) -> None:
 
 def _exact(points: np.ndarray, everyone: np.ndarray, kernel: Kernel, own: slice) -> tuple:
     try:
-        values = kernel(points.astype(float), everyone.astype(float))
+        values = kernel(points.astype(float), everyone.astype(float)).astype(float)
     except ValueError as error:  # such as chi2 on negative values
         return None, str(error)
+    # An outlier that is similar to itself alone would be a component, and take a cluster.
+    values[np.arange(len(points)), np.arange(own.start, own.stop)] = 0
     return halved_rows(values), find_problem(values, own, "similarities")
 
 
