@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from specclust_dask.blocks.exchange import scatter_rows
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.runtime.tasks import Blocks
 
 
 @dataclass
-class Members:
+class Members(Sized):
     """The input rows of one block of nodes. Copies of a row share a node."""
 
     rows: np.ndarray  # input row numbers

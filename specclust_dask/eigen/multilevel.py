@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specclust_dask.blocks.aligned import aligned_take
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.eigen.dense import scaled_laplacian, smallest_pairs
 from specclust_dask.graph.aggregates import Hierarchy
 from specclust_dask.graph.block import Rows
@@ -29,7 +30,7 @@ class Coarse:
 
 
 @dataclass
-class Smoother:
+class Smoother(Sized):
     """Per level of one block, from the nodes up: the diagonal terms of a sweep."""
 
     extras: list[np.ndarray]

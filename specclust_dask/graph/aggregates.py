@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.graph.block import Rows
 from specclust_dask.neighbors.brute import as_points, renumber
 
@@ -14,7 +15,7 @@ _LOOSE = 0.1  # of the usual share of a node's volume on its heaviest edge
 
 
 @dataclass
-class Hierarchy:
+class Hierarchy(Sized):
     """`parents[0]` groups the nodes into the rows of `levels[0]`, and so on up.
 
     Every level keeps the block's halo as it is. The rows of the last are the block's aggregates.

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from specclust_dask.blocks.order import Members, Order
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.inputs.source import Source
 from specclust_dask.runtime.tasks import Blocks
 
 
 @dataclass
-class Sketch:
+class Sketch(Sized):
     """What remains of one block's features: node i lies near `centres[places[i]]`."""
 
     centres: np.ndarray

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from specclust_dask.blocks.aligned import aligned_empty
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.neighbors.brute import as_indices, as_points, sort_by_group
 
 LANES = 8  # vectors are padded to a multiple of this many columns
@@ -12,7 +13,7 @@ _NO_STEPS = np.empty(0, np.float32)
 
 
 @dataclass
-class Rows:
+class Rows(Sized):
     """CSR rows. Columns below `n_rows` are the block's own nodes; the rest are its halo."""
 
     indptr: np.ndarray

@@ -8,11 +8,12 @@ import numpy as np
 
 from specclust_dask.blocks.aligned import aligned_join
 from specclust_dask.blocks.exchange import Mailbox, exchange
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.runtime.tasks import Blocks
 
 
 @dataclass
-class Border:
+class Border(Sized):
     """For each neighbouring block, the nodes of this block that are in its halo.
 
     The graph is symmetric, so a block knows this without being asked.

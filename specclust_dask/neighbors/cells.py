@@ -9,6 +9,7 @@ from specclust_dask.blocks.layout import bounds_of, spans
 from specclust_dask.blocks.order import Members, Order
 from specclust_dask.blocks.random import generator
 from specclust_dask.blocks.reduce import stack, stacked, total
+from specclust_dask.blocks.sized import Sized
 from specclust_dask.neighbors import brute
 from specclust_dask.neighbors.features import Features
 from specclust_dask.runtime.tasks import Blocks, Each, Ref
@@ -18,7 +19,7 @@ _TRAINING_ROWS = 64  # per centre
 
 
 @dataclass
-class CellBlock:
+class CellBlock(Sized):
     points: np.ndarray  # sorted by cell
     starts: np.ndarray  # of the cells, then the end
 
