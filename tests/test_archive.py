@@ -78,6 +78,8 @@ def test_a_failed_write_keeps_the_earlier_file(tmp_path):
 
 
 def test_credentials_are_redacted(monkeypatch):
+    with pytest.raises(ValueError, match="takes no credentials"):
+        storage.exists("s3://me:secret@bucket/x")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret-value")
     text = "s3://me:pa/ss@bucket/x https://host/a?Signature=abc made-up-secret-value s3://b/a@2"
     assert storage.redact(text) == "s3://***@bucket/x https://host/a?*** *** s3://b/a@2"

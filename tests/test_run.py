@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from specclust_dask.errors import InputError
+from specclust_dask.runtime import archive, workers
 from specclust_dask.runtime import run as run_module
-from specclust_dask.runtime import workers
 from specclust_dask.runtime.checkpoints import Checkpoints
+from specclust_dask.runtime.cluster_options import ClusterOptions
+from specclust_dask.runtime.clusters import open_cluster
 from specclust_dask.runtime.executor import ClusterExecutor, Executor, ThreadExecutor
 from specclust_dask.runtime.run import Run, open_run
 from specclust_dask.runtime.tasks import Each
@@ -79,17 +81,12 @@ def test_a_checkpoint_lost_while_in_use_is_retried(tmp_path):
         if len(attempts) == 1:  # as the replacement of a lost worker would
             (file,) = tmp_path.glob("graph-*/*-0")
             file.unlink()
-            blocks = run.checkpoints._loading(str(file.parent), read_index(file.parent))[0]
+            index = archive.read(file.parent / "index")
+            blocks = run.checkpoints._loading(str(file.parent), index)[0]
         return blocks.get()[0].tolist()
 
     assert run.retrying(work) == [0, 1, 2]
     assert len(attempts) == 2
-
-
-def read_index(folder):
-    from specclust_dask.runtime.archive import read
-
-    return read(folder / "index")
 
 
 def task_names(client):
@@ -152,6 +149,7 @@ def test_the_page_and_spans_reach_a_users_scheduler(client):
     assert [stage["name"] for stage in state()["stages"]] == ["graph", "eigen"]
     assert (state()["recall"], state()["residuals"]) == (0.95, [0.1, None])
     assert b"Eigenvalues" in urllib.request.urlopen(page).read()
+    assert b'href="specclust"' in urllib.request.urlopen(client.dashboard_link).read()
     spans = client.run_on_scheduler(
         lambda dask_scheduler: list(dask_scheduler.extensions["spans"].spans_search_by_name)
     )
@@ -162,3 +160,14 @@ def test_workers_of_another_version_are_refused(client, monkeypatch):
     monkeypatch.setattr(workers, "__version__", "99")
     with pytest.raises(InputError, match="this is version 99"), open_run(False):
         pass
+
+
+def test_dasks_own_pages_start_with_the_first_visitor():
+    from bokeh.client import pull_session
+
+    with open_cluster(ClusterOptions(dashboard_port=0), None) as client:
+        Run(ClusterExecutor(client))
+        status = f"http://127.0.0.1:{client.cluster.scheduler.http_server.port}/status"
+        assert b'href="specclust"' in urllib.request.urlopen(status).read()
+        with pull_session(url=status) as session:
+            assert session.document.roots

@@ -8,6 +8,9 @@ import sys
 def main() -> None:
     # Imports make many objects and little garbage, and Python's default collects at every 700.
     gc.set_threshold(200_000, 5, 5)
+    from specclust_dask.runtime.allocator import reuse_freed_blocks
+
+    reuse_freed_blocks()
     from specclust_dask.cli.commands import specclust
     from specclust_dask.cli.exits import exit_code_of
 

@@ -15,7 +15,14 @@ from specclust_dask.runtime.storage import redact
 
 BUG, BAD_INPUT, TRY_AGAIN = 1, 2, 75
 _RESUME = "run the same command again to resume"
-_WRONG_PATH = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
+_DISCONNECTED = ("ClosedClientError", "CommClosedError")  # by name, to spare importing Dask
+_WRONG_PATH = (
+    FileNotFoundError,
+    PermissionError,
+    NotADirectoryError,
+    IsADirectoryError,
+    FileExistsError,
+)
 
 
 class _Stopped(BaseException):
@@ -55,6 +62,8 @@ def _explain(error: Exception) -> tuple[int, str]:
         return BAD_INPUT, error.format_message()
     if isinstance(error, InputError):
         return BAD_INPUT, str(error)
+    if isinstance(error, CancelledError) or kind.__name__ in _DISCONNECTED:
+        return TRY_AGAIN, f"the connection to the cluster was lost; {_RESUME}"
     if isinstance(error, OSError):
         where = f" at {error.filename}" if error.filename else ""
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -66,8 +75,6 @@ def _explain(error: Exception) -> tuple[int, str]:
         return TRY_AGAIN, f"out of memory; give the job more, and {_RESUME}"
     if kind.__name__ == "KilledWorker":
         return TRY_AGAIN, f"workers keep dying, probably for want of memory; {_RESUME}"
-    if isinstance(error, CancelledError) or kind.__name__ == "ClosedClientError":
-        return TRY_AGAIN, f"the cluster was lost; {_RESUME}"
     if kind.__module__.startswith("botocore"):
         is_setup = kind.__name__ in ("NoCredentialsError", "ParamValidationError")
         return BAD_INPUT if is_setup else TRY_AGAIN, f"the object store failed: {error}"

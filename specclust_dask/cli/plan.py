@@ -14,11 +14,11 @@ from specclust_dask.runtime.cluster_options import Resources
 from specclust_dask.settings import NEIGHBOR_AFFINITIES
 
 # Bytes, fitted to measured runs.
-_PROCESS = 330e6  # Python, its libraries and the compiled kernels
+_PROCESS = 270e6  # Python, its libraries and the compiled kernels
 _SEARCH_PER_VALUE, _SEARCH_PER_NEIGHBOR = 10, 16
-_GRAPH_PER_NEIGHBOR, _GRAPH_PER_ROW = 14, 40
-_SOLVE_PER_VECTOR = 26
-_LANDMARK_NEIGHBORS = 5
+_GRAPH_PER_NEIGHBOR, _SOLVE_PER_VECTOR = 24, 22
+_LANDMARKS_PER_VALUE, _LANDMARKS_PER_VECTOR = 6.5, 10
+_SAVED_PER_ROW, _SAVED_PER_LANDMARK_ROW = 130, 75
 _PREPARED_COLUMNS = 50  # what counts and wide tables are reduced to
 _SUGGESTED_MEMORY, _USABLE_SHARE = 8e9, 0.7  # Dask spills above this share
 _MARGIN = 1.3  # a job is refused only if it is too large by more than the plan may err
@@ -46,31 +46,37 @@ class Plan:
 
 
 def make_plan(dataset: Dataset, job: Job) -> Plan:
+    from specclust_dask.assign.merging import count_vectors
+
     settings, n_rows = job.settings, dataset.n_rows
     neighbors: float = min(settings.n_neighbors, n_rows)
     columns = getattr(dataset.values, "shape", (0, _PREPARED_COLUMNS))[-1]
     values = float(columns)
-    if dataset.kind in ("graph", "distances") or settings.affinity.startswith("precomputed"):
+    is_matrix = dataset.kind in ("graph", "distances") or "precomputed" in settings.affinity
+    if is_matrix:
         values = getattr(dataset.values, "values_per_row", neighbors)
         neighbors = values / 1.5  # a symmetric graph has about 1.5 entries per neighbour
     elif dataset.kind == "expression" and settings.preprocess == "auto":
         values = min(values, _PREPARED_COLUMNS)
     count = settings.n_clusters if isinstance(settings.n_clusters, int) else 20
     width = settings.n_components or count
-    vectors = max(count + 12, width, 24)
-    searches = settings.affinity in NEIGHBOR_AFFINITIES and settings.eigen_solver != "nystrom"
-    if not searches and not settings.affinity.startswith("precomputed"):
-        neighbors = _LANDMARK_NEIGHBORS
-    graph = _GRAPH_PER_ROW + _GRAPH_PER_NEIGHBOR * neighbors
-    search = _SEARCH_PER_VALUE * values + _SEARCH_PER_NEIGHBOR * neighbors
-    solve = graph + _SOLVE_PER_VECTOR * vectors
+    vectors = max(count_vectors(settings)[1], width)
     result = 4 * (width + 2)
-    scratch = (8 * neighbors + 20) * searches + graph + 4 * vectors + result
+    searches = settings.affinity in NEIGHBOR_AFFINITIES and not is_matrix
+    if is_matrix or (searches and settings.eigen_solver != "nystrom"):
+        # In few dimensions most links are mutual and stay inside their block.
+        graph = _GRAPH_PER_NEIGHBOR * neighbors * (0.5 if columns < 10 else 1)
+        search = _SEARCH_PER_VALUE * values + _SEARCH_PER_NEIGHBOR * neighbors
+        memory = max(search, graph + _SOLVE_PER_VECTOR * vectors)
+        scratch = _SAVED_PER_ROW + graph + 4 * (values * searches + vectors) + result
+    else:
+        memory = max(_LANDMARKS_PER_VALUE * values, _LANDMARKS_PER_VECTOR * vectors)
+        scratch = _SAVED_PER_LANDMARK_ROW + 4 * vectors + result
     return Plan(
         n_rows,
         columns,
         count_blocks(n_rows, values, settings.block_rows),
-        n_rows * max(search, solve),
+        n_rows * memory,
         n_rows * scratch if job.scratch else 0,
         n_rows * result,
     )

@@ -17,6 +17,10 @@ from specclust_dask.runtime.executor import ClusterExecutor
 from specclust_dask.runtime.run import Run
 
 log = logging.getLogger("specclust_dask")
+_DASK_LOGGERS = (  # each has a handler of its own, or reaches Python's last resort
+    *("distributed", "distributed.client", "distributed.gc"),
+    *("tornado", "tornado.application", "asyncio", "bokeh"),
+)
 
 
 class _Lines(logging.Handler):
@@ -63,6 +67,9 @@ def running(job: Job, dataset: Dataset, fingerprint: str = "", plan: bool = True
     from specclust_dask.runtime.clusters import open_cluster
     from specclust_dask.runtime.progress import showing_progress
 
+    # Dask logs a traceback for faults that it then mends. The job reports what matters.
+    for logger in map(logging.getLogger, _DASK_LOGGERS):
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
     if plan and not job.cluster.scheduler:
         refuse_if_too_large(make_plan(dataset, job), job, job.cluster.resources())
     with open_cluster(job.cluster, job.out or job.scratch) as client:
@@ -75,6 +82,9 @@ def running(job: Job, dataset: Dataset, fingerprint: str = "", plan: bool = True
             for folder in filter(None, [job.out, job.scratch]):
                 if not workers.all_see(client, folder):
                     raise InputError(f"{folder} must be storage that every worker sees")
+            for path in [] if dataset.in_memory else job.inputs:
+                if not workers.all_find(client, path):  # Zarr would read it as zeros
+                    raise InputError(f"{path} must be on storage that every worker sees")
         executor, checkpoints = ClusterExecutor(client), None
         if job.scratch:
             checkpoints = Checkpoints(executor, job.scratch, fingerprint, reload=not in_process)

@@ -2,9 +2,10 @@
 
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import dask
@@ -35,10 +36,6 @@ def open_cluster(options: ClusterOptions, shared_folder: str | None) -> Iterator
 
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
-        # Dask logs a traceback for faults that it then mends. The job reports what matters.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-        for name in ("tornado", "asyncio", "bokeh"):
-            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         if options.scheduler:
             client = stack.enter_context(_join(options))
             link = client.dashboard_link
@@ -140,14 +137,15 @@ def _local(options: ClusterOptions) -> Iterator[Any]:
         shared = {"protocol": "inproc://"}
     spec = {"cls": Nanny if options.workers else Worker, "options": shared | worker}
     with dask.config.set(_ALONE if resources.workers == 1 else {}):
-        cluster = SpecCluster(
-            scheduler={
-                "cls": Scheduler,
-                "options": shared | scheduler_options(options) | {"port": 0},
-            },
-            workers=dict.fromkeys(range(resources.workers), spec),
-            security=shared.get("security"),
-        )
+        with _deaf_to_ctrl_c() if options.workers else nullcontext():
+            cluster = SpecCluster(
+                scheduler={
+                    "cls": Scheduler,
+                    "options": shared | scheduler_options(options) | {"port": 0},
+                },
+                workers=dict.fromkeys(range(resources.workers), spec),
+                security=shared.get("security"),
+            )
         try:
             if not options.workers:
                 cluster.workers[0].batched_stream.interval = _BATCH_SECONDS
@@ -159,6 +157,19 @@ def _local(options: ClusterOptions) -> Iterator[Any]:
                 else:
                     cluster.sync(cluster.workers[0].close, executor_wait=False)
                 cluster.close()
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Processes started here inherit the mask, so only we hear a Ctrl-C, and we end them."""
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 async def _end_processes(cluster: Any) -> None:

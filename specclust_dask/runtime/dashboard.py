@@ -4,9 +4,11 @@ import asyncio
 import importlib
 import json
 import time
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
+from distributed import Scheduler
 from tornado import web
 
 PAGE = "specclust"
@@ -16,7 +18,12 @@ _TOPIC = "specclust"
 def publish(client: Any, state: dict[str, Any]) -> None:
     # Browsers refuse NaN in JSON, so it becomes null.
     text = json.dumps(state, default=lambda value: value.tolist())
-    client.log_event(_TOPIC, json.loads(text, parse_constant=lambda _: None))
+    event = json.loads(text, parse_constant=lambda _: None)
+    scheduler = getattr(client.cluster, "scheduler", None)
+    if isinstance(scheduler, Scheduler):  # in this process, which spares a round trip
+        scheduler.loop.add_callback(scheduler.log_event, _TOPIC, event)
+    else:
+        client.log_event(_TOPIC, event)
 
 
 def add_page(client: Any) -> None:
@@ -38,6 +45,15 @@ def _add_page(dask_scheduler: Any) -> None:
             (rf"(?:/.*)?/{PAGE}\.json", _State, {"scheduler": dask_scheduler}),
         ]
         application.add_handlers(".*", routes)
+        _add_to_menu(application)
+
+
+def _add_to_menu(application: Any) -> None:
+    """Dask has no hook for its menu, so a change in Dask or Bokeh may cost us the entry."""
+    for pages in application.applications:
+        with suppress(AttributeError, LookupError):
+            status_page = pages.applications["/status"].application.handlers[0]._func
+            status_page.args[1]["pages"].append(PAGE)
 
 
 class _Page(web.RequestHandler):
@@ -72,4 +88,5 @@ class _StartBokeh(_SchedulerHandler):
         if self.application in application.applications:
             application.applications.remove(self.application)
             pages.connect(application, self.scheduler.http_server, self.scheduler)
+            _add_to_menu(application)
         self.redirect("/" + self.request.path.lstrip("/"))

@@ -27,6 +27,10 @@ def absolute(path: str) -> str:
 def filesystem(url: str) -> Any:
     import fsspec
 
+    if re.match(r"s3a?://[^/]*[:@]", url):  # errors about such a bucket would spell the key out
+        raise InputError(
+            "an S3 URL takes no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
     try:
         # Other processes write here too, so a remembered listing would be stale.
         return fsspec.url_to_fs(url, use_listings_cache=False)[0]

@@ -14,6 +14,7 @@ from specclust_dask.runtime.cluster_options import ClusterOptions
 
 log = logging.getLogger("specclust_dask")
 _POLL_SECONDS = 0.5
+_REPLY_SECONDS = 30  # a busy scheduler is not a lost one
 
 
 class ClusterError(OSError):
@@ -28,7 +29,7 @@ class _Watch:
 
     def check(self) -> int:
         """The number of workers. Raises if one is unfit, or none has served for too long."""
-        found = workers.describe(self.client, self.patience)
+        found = workers.describe(self.client, max(self.patience, _REPLY_SECONDS))
         if lost := self.known - found.keys():
             log.warning("Lost %d worker(s); %d left.", len(lost), len(found))
         if new := found.keys() - self.known:

@@ -40,9 +40,13 @@ def all_see(client: Any, folder: str) -> bool:
     with storage.replacing(probe):
         pass
     try:
-        return all(client.run(storage.exists, probe, on_error="ignore").values())
+        return all_find(client, probe)
     finally:
         storage.remove(probe)
+
+
+def all_find(client: Any, path: str) -> bool:
+    return all(client.run(storage.exists, path, on_error="ignore").values())
 
 
 def describe(client: Any, seconds: float | None = None) -> dict[str, dict[str, Any]]:
