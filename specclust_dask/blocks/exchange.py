@@ -20,7 +20,7 @@ Mailbox = dict[int, Any]
 _Bundle = dict[int, Mailbox]  # destination, then source
 
 _MAX_RADIX = 8
-_LIGHT_GROUP = 32
+_LOCAL_GROUP = 32  # in one process a bundle only points at its parts
 
 
 def exchange(
@@ -32,15 +32,15 @@ def exchange(
 ) -> Blocks:
     """`receive(inbox, *args)` for each of `count` destinations, with `args` as for `map`.
 
-    `heavy` outboxes are as large as their blocks, so on a cluster they travel two by two,
-    which bounds the memory of a task. Light ones share a bundle per worker.
+    On worker processes, a group has two blocks if outboxes are `heavy`, as large as their blocks,
+    and otherwise four. That bounds the memory of a task, and of a transfer.
     """
     executor = outboxes.executor
     count = len(outboxes) if count is None else count
     most = max(count, len(outboxes))
-    n_groups = min(max(executor.n_workers, math.ceil(most / _LIGHT_GROUP)), most)
-    if heavy and executor.n_workers > 1:
-        n_groups = max(n_groups, math.ceil(most / 2))
+    group_size = _LOCAL_GROUP if executor.n_workers == 1 else 2 if heavy else 4
+    per_worker = math.ceil(most / group_size / executor.n_workers)
+    n_groups = min(per_worker * executor.n_workers, most)
     held: list[list[Ref]] = [[] for _ in range(n_groups)]
     for source, outbox in enumerate(outboxes):
         held[_group(source, len(outboxes), n_groups)].append(outbox)
