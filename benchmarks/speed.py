@@ -109,6 +109,7 @@ def main():
                 "case": case,
                 "job": f"specclust {contestant}" if is_ours(contestant) else contestant,
             }
+            row |= {"rows": multiple * args.rows, "runs": len(runs)}
             row |= {"seconds": round(seconds, 2), "ratio": round(seconds / first[0], 2)}
             row |= {"peak_gb": round(peak, 2), **score(runs[0][2], store)}
             if is_ours(contestant):
