@@ -8,13 +8,13 @@ from typing import Any
 # In order, each with its usual share of a run.
 STAGES = {
     "preprocess": 0.0,
-    "read": 0.04,
-    "neighbors": 0.45,
-    "graph": 0.13,
-    "eigen": 0.26,
-    "labels": 0.07,
+    "read": 0.05,
+    "neighbors": 0.32,
+    "graph": 0.18,
+    "eigen": 0.33,
+    "labels": 0.08,
     "write": 0.02,
-    "report": 0.03,
+    "report": 0.02,
 }
 
 
@@ -77,7 +77,7 @@ def _seconds_left(rows: dict[str, tuple[str, float]]) -> float | None:
     """Supposes that the stages to come keep the pace of those that were computed."""
     timed = {n: seconds for n, (status, seconds) in rows.items() if status == "done"}
     share = sum(STAGES.get(name, 0) for name in timed)
-    if share < STAGES["read"]:
+    if share <= STAGES["read"]:  # reading, with its imports, says little about the rest
         return None
     pace = sum(seconds for name, seconds in timed.items() if STAGES.get(name)) / share
     return sum(
