@@ -142,7 +142,7 @@ def _produce(
         summary["seconds"] = time.monotonic() - start
         folder.publish(summary, [identity, *summary.pop("job", [])], files, _extras(job))
         if run.checkpoints:
-            run.checkpoints.keep_only("graph", alone=job.scratch == f"{job.out}/checkpoints")
+            run.checkpoints.keep_only("graph")
     click.echo(_closing_words(summary, job, files))
 
 

@@ -44,6 +44,8 @@ def make_job(values: dict[str, Any], typed: set[str]) -> Job:
     if "scratch" in typed and not values.get("checkpoints", True):
         raise InputError("--scratch holds checkpoints, which are turned off")
     out = storage.absolute(values["out"]) if values.get("out") else ""
+    if out and out in map(storage.absolute, values["inputs"]):
+        raise InputError("--out is the input itself: name another folder")
     scratch = values.get("scratch") or (out and f"{out}/checkpoints")
     keeps_stages = scratch and values.get("checkpoints", "scratch" in values)
     checked: dict[str, Any] = {

@@ -87,7 +87,8 @@ def running(job: Job, dataset: Dataset, fingerprint: str = "", plan: bool = True
                     raise InputError(f"{path} must be on storage that every worker sees")
         executor, checkpoints = ClusterExecutor(client), None
         if job.scratch:
-            checkpoints = Checkpoints(executor, job.scratch, fingerprint, reload=not in_process)
+            alone = job.scratch == f"{job.out}/checkpoints"  # under the lock of the result
+            checkpoints = Checkpoints(executor, job.scratch, fingerprint, not in_process, alone)
         if job.cluster.kind == "local" and kernel_cache.is_empty():
             log.info("Compiling kernels, which only the first run after installing does.")
         run, outcome = Run(executor, checkpoints), "failed"

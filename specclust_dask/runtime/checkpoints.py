@@ -51,11 +51,14 @@ class Checkpoints:
 
     With `reload`, a saved value is replaced by tasks that load it, so that the scheduler forgets
     how it was computed. That pays only where a worker can die without the job.
+    A job that is `alone` in the folder may remove what others left there.
     """
 
-    def __init__(self, executor: Executor, folder: str, fingerprint: str, reload: bool) -> None:
+    def __init__(
+        self, executor: Executor, folder: str, fingerprint: str, reload: bool, alone: bool = False
+    ) -> None:
         self.executor, self.folder, self.fingerprint = executor, folder, fingerprint
-        self.reload = reload
+        self.reload, self.alone = reload, alone
         self.used: dict[str, str] = {}  # the stage of each path saved or loaded
         self.loaders: dict[str, list[Any]] = {}  # the keys of the tasks that load each path
 
@@ -65,6 +68,8 @@ class Checkpoints:
 
     def save(self, path: str, stage: str, tree: Any) -> Any:
         """Writes the tree, and returns it or an equal one. Its index is written last."""
+        if self.alone:
+            storage.remove(path)  # the blocks of a save that was killed
         storage.make_folder(self.folder, 0o700)
         storage.make_folder(path, 0o700)
         self.used[path] = stage
@@ -119,12 +124,12 @@ class Checkpoints:
         self.used.pop(path, None)
         self.loaders.pop(path, None)
 
-    def keep_only(self, stage: str, alone: bool = False) -> None:
+    def keep_only(self, stage: str) -> None:
         """After success, drops this job's other checkpoints; if it is `alone`, stale ones too."""
         kept = {path for path, name in self.used.items() if name == stage}
         found = [f"{self.folder}/{name}" for name in storage.names_in(self.folder)]
         for path in filter(_NAME.search, found):
-            is_stale = alone and (kept or not path.startswith(f"{self.folder}/{stage}-"))
+            is_stale = self.alone and (kept or not path.startswith(f"{self.folder}/{stage}-"))
             if path not in kept and (path in self.used or is_stale):
                 self.discard(path)
 
