@@ -7,6 +7,7 @@ import time
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 from distributed import Client
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -124,3 +125,10 @@ def test_a_dropped_model_leaves_nothing_on_the_cluster(client):
             break
         time.sleep(0.1)
     assert left == 0
+
+
+def test_a_store_that_workers_cannot_see_is_refused(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the workers stay where they are
+    stored = zarr.create_array("relative.zarr", data=X)
+    with pytest.raises(ValueError, match="every worker sees"):
+        SpectralClustering(4).fit(stored)

@@ -73,7 +73,11 @@ def solve_iteratively(
         correction = coarse.then(multilevel.Coarse.solve, stacked(tops))
         bases, outboxes = bases.map(_grow_basis, correction, targets, *block).unzip(2)
         del targets, tops, correction
-        run.record(spectrum=history[-1].clip(0).tolist(), iterations=len(history) - 1)
+        run.record(
+            spectrum=history[-1].clip(0).tolist(),
+            residuals=np.sqrt(squares.get()[:needed]).tolist(),
+            iterations=len(history) - 1,
+        )
         bases, outboxes, ritz, measured = run.save_point((bases, outboxes, ritz, measured))
     vectors = bases.map(_vectors)
     del bases

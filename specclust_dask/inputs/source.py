@@ -1,5 +1,6 @@
 """Rows that tasks can read: the one shape every input takes."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from specclust_dask.blocks.exchange import Mailbox, exchange
 from specclust_dask.blocks.layout import block_bounds, block_of, spans
 from specclust_dask.blocks.reduce import stack
+from specclust_dask.errors import InputError
 from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.tasks import Blocks
 
@@ -65,6 +67,14 @@ class SlicedSource(Source):
         self.array, self.shape = array, tuple(array.shape)
 
     def blocks(self, executor: Executor, bounds: np.ndarray) -> Blocks:
+        # Zarr reads chunks that it cannot find as zeros, without an error.
+        folder = getattr(getattr(self.array, "store", None), "root", None)
+        if folder and executor.client is not None:
+            found = executor.client.run(os.path.isdir, os.fspath(folder))
+            if not all(found.values()):
+                raise InputError(
+                    f"{folder} must be on storage that every worker sees, by that path"
+                )
         return executor.map(_read, self.array, spans(bounds))
 
 

@@ -24,6 +24,13 @@ _SETTINGS = {
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
     "distributed.scheduler.allowed-failures": 5,
+    # Spilling starts early, since one task's blocks can be a fifth of a small worker's memory.
+    "distributed.worker.memory.target": 0.4,
+    "distributed.worker.memory.spill": 0.55,
+    "distributed.worker.memory.pause": 0.7,
+    # With Dask's values, every array over 128 KiB is mapped and faulted in afresh.
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**22,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
 }
 # A worker that is alone gains nothing by pausing: no other can take its blocks.
 _ALONE = {"distributed.worker.memory.pause": False}
