@@ -56,6 +56,8 @@ def k_means(load):
 
     X = np.ascontiguousarray(load("cells", 1_000_000, SEED)[0][:, :20])
 
+    chunked = da.from_array(X, (125_000, 20))
+
     def ours():
         source = MemorySource(X)
         blocks = source.blocks(ThreadExecutor(), source.bounds())
@@ -64,7 +66,7 @@ def k_means(load):
     for name, work, repeats in (
         ("specclust", ours, 3),
         ("scikit-learn", lambda: cluster.KMeans(20, random_state=0).fit_predict(X), 3),
-        ("dask-ml", lambda: KMeans(20, random_state=0).fit(da.from_array(X, (125_000, 20))).labels_.compute(), 1),
+        ("dask-ml", lambda: KMeans(20, random_state=0).fit(chunked).labels_.compute(), 1),
     ):  # fmt: skip
         seconds, labels = timed(work, repeats)
         inertia = sum(X[labels == c].var(0, float).sum() * (labels == c).sum() for c in set(labels))

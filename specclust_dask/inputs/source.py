@@ -11,6 +11,7 @@ from specclust_dask.blocks.exchange import Mailbox, exchange
 from specclust_dask.blocks.layout import block_bounds, block_of, spans
 from specclust_dask.blocks.reduce import stack
 from specclust_dask.errors import InputError
+from specclust_dask.runtime import workers
 from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.tasks import Blocks
 
@@ -69,12 +70,9 @@ class SlicedSource(Source):
     def blocks(self, executor: Executor, bounds: np.ndarray) -> Blocks:
         # Zarr reads chunks that it cannot find as zeros, without an error.
         folder = getattr(getattr(self.array, "store", None), "root", None)
-        if folder and executor.client is not None:
-            found = executor.client.run(os.path.isdir, os.fspath(folder))
-            if not all(found.values()):
-                raise InputError(
-                    f"{folder} must be on storage that every worker sees, by that path"
-                )
+        client = executor.client
+        if folder and client is not None and not workers.all_find(client, os.fspath(folder)):
+            raise InputError(f"{folder} must be on storage that every worker sees")
         return executor.map(_read, self.array, spans(bounds))
 
 

@@ -93,7 +93,8 @@ def search_index(
     lists, requests = queries.map(
         _visit_cells, index.blocks, lists, index.cells, probing, width, numbers
     ).unzip(2)
-    index.blocks.executor.flush()  # as blocks of their own, the lists do not keep the requests alive
+    # As blocks of their own, the lists do not keep the requests alive.
+    index.blocks.executor.flush()
     replies = exchange(requests, _answer, index.blocks, firsts, width)
     del requests
     distances, nodes = exchange(
