@@ -2,6 +2,7 @@ import weakref
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from specclust_dask.blocks.exchange import exchange, scatter_rows
 from specclust_dask.blocks.layout import block_bounds, bounds_of, spans
@@ -74,3 +75,14 @@ def test_a_value_is_freed_with_its_last_handle():
     del first
     assert second.get().sum() == 5
     assert watched() is None
+
+
+def blas_threads():
+    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+
+
+def test_tasks_get_one_blas_thread_whichever_thread_came_first():
+    assert Executor().task(blas_threads).get() == {1}
+    with threadpool_limits(2, "blas"):
+        assert ThreadExecutor().task(blas_threads).get() == {1}
+        assert blas_threads() == {2}
