@@ -7,7 +7,6 @@ WORKLOADS.py writes a Zarr group with X and y when called with `NAME ROWS PATH -
 
 import argparse
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -22,6 +21,11 @@ from sklearn.neighbors import NearestNeighbors
 
 PEERS = Path(__file__).with_name("peers.py")
 CLUSTERS = {"cells": 20, "shapes": 3}
+# A child starts with its parent's peak memory, so a small process stands between.
+LAUNCHER = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=2, check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 TWO_WORKERS = "--workers 2 --threads 1"
 # A case is a workload, a multiple of --rows, and contestants: peers' names or our flags.
 CASES = {
@@ -50,17 +54,17 @@ def run_once(contestant, store, k, folder):
         command = [PEERS, contestant, store, k, out]
     with open(folder / "log.txt", "a") as log:
         start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, command)], stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
+        launch = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, command)]
+        done = subprocess.run(launch, stdout=subprocess.PIPE, stderr=log)
         seconds = time.perf_counter() - start
-    if status:
+    if done.returncode:
         sys.exit(f"{contestant or 'specclust'} failed: see {folder / 'log.txt'}")
     if is_ours(contestant):
         result = zarr.open_group(out / "result.zarr", mode="r")["labels"][:]
         shutil.rmtree(out)
     else:
         result = np.load(out)
-    return seconds, usage.ru_maxrss / 1e6, result
+    return seconds, int(done.stdout) * 1024 / 1e9, result
 
 
 def score(result, store):

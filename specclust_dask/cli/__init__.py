@@ -8,6 +8,7 @@ import sys
 def main() -> None:
     # Imports make many objects and little garbage, and Python's default collects at every 700.
     gc.set_threshold(200_000, 5, 5)
+    sys.setswitchinterval(0.0005)  # a kernel that returns must not wait 5 ms for the scheduler
     from specclust_dask.runtime.allocator import reuse_freed_blocks
 
     reuse_freed_blocks()

@@ -7,7 +7,7 @@ import numpy as np
 from specclust_dask.blocks.aligned import aligned_empty
 from specclust_dask.eigen.pairs import fix_signs
 
-_CHUNK_VALUES = 2**15  # float32 sums stay this short, and in the cache
+_CHUNK_VALUES = 2**16  # float32 sums stay this short, and in the cache
 _DEPENDENT = 1e-3  # the least new share of a direction that float32 products can resolve
 
 
@@ -33,11 +33,11 @@ def mix(basis: list[np.ndarray], coefficients: np.ndarray) -> list[np.ndarray]:
     width = basis[0].shape[1]
     mixed = [aligned_empty(basis[0].shape) for _ in range(coefficients.shape[1] // width)]
     for rows in chunks(basis[0]):
-        joined = np.hstack([part[rows] for part in basis])
-        for position, part in enumerate(mixed):
-            np.matmul(
-                joined, coefficients[:, position * width : (position + 1) * width], part[rows]
-            )
+        for position, target in enumerate(mixed):
+            weights = coefficients[:, position * width : (position + 1) * width]
+            np.matmul(basis[0][rows], weights[:width], target[rows])
+            for number, part in enumerate(basis[1:], 1):
+                target[rows] += part[rows] @ weights[number * width : (number + 1) * width]
     return mixed
 
 

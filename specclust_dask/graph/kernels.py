@@ -4,9 +4,10 @@ import numpy as np
 from numba import njit, uint64
 
 from specclust_dask.blocks.jit import kernel, part
-from specclust_dask.blocks.simd import load, multiply_add, splat, store, subtract
+from specclust_dask.blocks.simd import load, multiply_add, prefetch, splat, store, subtract
 
 Array = np.ndarray
+_AHEAD = 24  # entries; rows are too short for the CPU to look ahead by itself
 
 
 @kernel
@@ -62,7 +63,11 @@ def _panel(indptr, indices, weights, row, column, lanes, vectors, extra, other, 
     even = multiply_add(splat(extra[row], lanes), own, splat(0, lanes))
     odd = splat(0, lanes)
     entry, stop = indptr[row], indptr[row + 1]
+    last = len(indices) - 1
     while entry < stop:
+        ahead = indices[uint64(min(entry + _AHEAD, last))] * width + column
+        for line in range(0, lanes, 16):
+            prefetch(vectors, ahead + line)
         # Differences first: smooth vectors keep their digits, so tiny eigenvalues do too.
         gap = subtract(own, load(vectors, indices[uint64(entry)] * width + column, lanes))
         even, odd = odd, multiply_add(splat(weights[uint64(entry)], lanes), gap, even)
@@ -120,7 +125,10 @@ def contract(
     for group in range(len(member_starts) - 1):
         first = written
         for member in range(member_starts[group], member_starts[group + 1]):
-            row = members[member]
+            row, coming = members[member], indptr[members[min(member + 4, len(members) - 1)]]
+            for line in range(0, 48, 16):
+                prefetch(indices, coming + line)
+                prefetch(weights, coming + line)
             for entry in range(indptr[row], indptr[row + 1]):
                 column = column_groups[uint64(indices[uint64(entry)])]
                 if column >= 0:
@@ -241,6 +249,9 @@ def count_shared(indptr: Array, indices: Array, lists: Array, marks: Array, shar
         for item in range(lists.shape[1]):
             marks[uint64(lists[row, item])] = 1
         for entry in range(indptr[row], indptr[row + 1]):
+            ahead = indices[uint64(min(entry + _AHEAD, len(indices) - 1))] * lists.shape[1]
+            prefetch(lists, ahead)
+            prefetch(lists, ahead + lists.shape[1] - 1)
             other, count = uint64(indices[uint64(entry)]), 0
             for item in range(lists.shape[1]):
                 count += marks[uint64(lists[other, uint64(item)])]
