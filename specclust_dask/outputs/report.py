@@ -14,6 +14,7 @@ from specclust_dask.outputs.markers import Markers, find_markers
 from specclust_dask.outputs.report_sample import cluster_sizes, count_pairs, draw_sample
 from specclust_dask.outputs.result import Result
 from specclust_dask.runtime.run import Run
+from specclust_dask.selection.agreement import rand_of_table
 
 _LEAKY = 0.3
 _MOST_MESSAGES, _LONGEST_MESSAGE = 200, 2000
@@ -186,13 +187,8 @@ def _comparison(result: Result, dataset: Dataset, run: Run) -> str:
 
 
 def adjusted_rand_index(table: np.ndarray) -> float:
-    both, rows, columns, every = (
-        float(np.sum(counts * (counts - 1.0)))
-        for counts in (table, table.sum(axis=1), table.sum(axis=0), table.sum())
-    )
-    chance = rows * columns / max(every, 1)
-    best = (rows + columns) / 2
-    return (both - chance) / (best - chance) if best > chance else float(every > 0)
+    rows, columns = np.nonzero(table)
+    return rand_of_table(rows, columns, table[rows, columns]) if table.sum() > 1 else 0.0
 
 
 def _checks(diagnostics: dict[str, Any]) -> dict[str, str]:
