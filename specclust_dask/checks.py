@@ -4,7 +4,6 @@ from typing import Literal
 
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
-from specclust_dask.inputs.source import Source
 from specclust_dask.settings import Settings, needs_raw_values
 
 Kind = Literal["features", "similarities", "distances", "connectivity"]
@@ -20,6 +19,7 @@ _USERS = {
     "degree": ("polynomial", "poly"),
     "coef0": ("polynomial", "poly", "sigmoid"),
 }
+NO_MODEL = "a fused network has no model for new patients; use fusion='auto'"
 
 
 def input_kind(dataset: Dataset, settings: Settings) -> Kind:
@@ -39,6 +39,10 @@ def input_kind(dataset: Dataset, settings: Settings) -> Kind:
     raise InputError(
         f"the input holds {marked}, to which affinity={settings.affinity!r} does not apply"
     )
+
+
+def has_model(dataset: Dataset, kind: Kind) -> bool:
+    return dataset.kind != "views" or kind == "features"
 
 
 def check_job(dataset: Dataset, settings: Settings, kind: Kind) -> None:
@@ -77,19 +81,3 @@ def check_distinct(n_distinct: int, settings: Settings) -> None:
         raise InputError(
             f"the input has only {n_distinct} distinct rows, fewer than n_clusters={count}"
         )
-
-
-def plain_source(dataset: Dataset) -> Source:
-    """The values of new rows, for a model that was fitted without preprocessing."""
-    if dataset.kind == "views":
-        raise InputError("the model was fitted on one input, not on several")
-    if dataset.kind != "table":
-        return dataset.values
-    from specclust_dask.inputs.arrays import open_array
-
-    try:
-        return open_array(dataset.values.to_numpy(float))
-    except ValueError as error:
-        raise InputError(
-            f"the model was fitted on an array, so it takes numbers only: {error}"
-        ) from None

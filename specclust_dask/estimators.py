@@ -7,14 +7,17 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from specclust_dask import pipeline
 from specclust_dask.blocks.collect import collect
 from specclust_dask.calls import make_settings, perform
+from specclust_dask.checks import NO_MODEL, has_model
 from specclust_dask.errors import InputError
 from specclust_dask.graph.base import Graph
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.open import open_input
 from specclust_dask.outputs.model import load_model, save_model
+from specclust_dask.outputs.result import diagnostics_of
+from specclust_dask.pipeline import Pipeline
+from specclust_dask.prediction import make_model, predict
 from specclust_dask.runtime.run import Run
 from specclust_dask.settings import PRECOMPUTED_AFFINITIES, Settings
 
@@ -92,7 +95,7 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
     def _fitted_model(self) -> Any:
         check_is_fitted(self)
         if "_model" not in self.__dict__:
-            raise InputError(pipeline.NO_MODEL)
+            raise InputError(NO_MODEL)
         return self.__dict__["_model"]
 
     def _extend(self, X: Any, part: str) -> Any:
@@ -107,7 +110,7 @@ class _Spectral(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  #
                 )
 
         def work(run: Run) -> Any:
-            result = pipeline.predict(model, dataset, run)
+            result = predict(model, dataset, run)
             return collect(getattr(result, part), result.bounds, not dataset.in_memory)
 
         return perform(dataset, work, self.scratch)
@@ -118,14 +121,14 @@ def _export(graph: Graph, lazy: bool) -> Any:
     return collect(graph.export().blocks(graph.degrees.executor, bounds), bounds, lazy)
 
 
-def _shared_attributes(job: pipeline.Pipeline) -> dict[str, Any]:
+def _shared_attributes(job: Pipeline) -> dict[str, Any]:
     lazy, graph = not job.dataset.in_memory, job.graph
-    fitted: dict[str, Any] = {"_model": job.model()} if job.has_model else {}
+    fitted: dict[str, Any] = {"_model": make_model(job)} if has_model(job.dataset, job.kind) else {}
     if lazy or job.run.executor.client is None:
         fitted["_graph"] = graph, lazy
     else:
         fitted["_affinity"] = _export(graph, lazy)  # results in memory must outlive the cluster
-    diagnostics = job.diagnostics
+    diagnostics = diagnostics_of(job.run)
     return fitted | {
         "diagnostics_": diagnostics,
         "n_connected_components_": diagnostics["n_connected_components"],
@@ -196,7 +199,7 @@ class SpectralClustering(ClusterMixin, _Spectral, auto_wrap_output_keys=None):  
         return self._extend(X, "labels")
 
     def _fit(self, dataset: Dataset, settings: Settings, run: Run) -> dict[str, Any]:
-        job, lazy = pipeline.Pipeline(dataset, settings, run), not dataset.in_memory
+        job, lazy = Pipeline(dataset, settings, run), not dataset.in_memory
         result = job.cluster()
         return _shared_attributes(job) | {
             "labels_": collect(result.labels, result.bounds, lazy),
@@ -256,7 +259,7 @@ class SpectralEmbedding(_Spectral, auto_wrap_output_keys=None):  # type: ignore[
         return make_settings(**parameters, n_clusters=count + 1)
 
     def _fit(self, dataset: Dataset, settings: Settings, run: Run) -> dict[str, Any]:
-        job = pipeline.Pipeline(dataset, settings, run, embedding_only=True)
+        job = Pipeline(dataset, settings, run, embedding_only=True)
         embedding = collect(*job.embedding, lazy=not dataset.in_memory)
         values = job.eigenvalues[: embedding.shape[1] + 1]
         return _shared_attributes(job) | {"embedding_": embedding, "eigenvalues_": values}

@@ -56,13 +56,13 @@ def choose_k(X: Any, counts: Iterable[int] = range(2, 21), **parameters: Any) ->
     """Evidence and labels for each number of clusters, from one graph and one eigensolve."""
     import pandas as pd
 
-    from specclust_dask.pipeline import Pipeline
+    from specclust_dask.comparisons import compare_k
 
     settings, counts = make_settings(n_clusters="auto", **parameters), list(counts)
     dataset = open_input(X, affinity=settings.affinity)
 
     def work(run: Run) -> Comparison:
-        table, labels, bounds = Pipeline(dataset, settings, run).labels_by_count(counts)
+        table, labels, bounds = compare_k(dataset, settings, run, counts)
         arrays = {k: collect(blocks, bounds, not dataset.in_memory) for k, blocks in labels.items()}
         return Comparison(pd.DataFrame(table).set_index("k"), arrays)
 
@@ -79,9 +79,9 @@ def sweep_neighbors(
     """A DataFrame of components, and of agreement (ARI) with the row above, from one search."""
     import pandas as pd
 
-    from specclust_dask.pipeline import Pipeline
+    from specclust_dask.comparisons import compare_neighbors
 
     settings, values = make_settings(n_clusters=n_clusters, **parameters), list(n_neighbors)
     dataset = open_input(X, affinity=settings.affinity)
-    table = perform(dataset, lambda run: Pipeline(dataset, settings, run).sweep_neighbors(values))
+    table = perform(dataset, lambda run: compare_neighbors(dataset, settings, run, values))
     return pd.DataFrame(table).set_index("n_neighbors")

@@ -72,13 +72,14 @@ def cluster(job: Job) -> None:
         def write() -> None:
             if job.save_model:
                 from specclust_dask.outputs.model import save_model
+                from specclust_dask.prediction import make_model
 
-                save_model(pipeline.model(), folder.staged(names.MODEL))
+                save_model(make_model(pipeline), folder.staged(names.MODEL))
             if job.save_graph:
                 from specclust_dask.outputs.network import write_network
 
                 with folder.local_file(names.GRAPH) as path:
-                    write_network(pipeline.affinity(), dataset, run.executor, path)
+                    write_network(pipeline.graph.export(), dataset, run.executor, path)
             _write_rows(result, dataset, folder)
 
         run.stage("write", {}, write, save=False)
@@ -98,7 +99,7 @@ def cluster(job: Job) -> None:
 
 
 def predict(model_path: str, job: Job) -> None:
-    from specclust_dask import pipeline
+    from specclust_dask import prediction
     from specclust_dask.outputs.model import load_model
 
     path = storage.absolute(model_path)
@@ -108,7 +109,7 @@ def predict(model_path: str, job: Job) -> None:
     job = replace(job, settings=model.settings)
 
     def work(dataset: Dataset, run: Run, folder: ResultFolder) -> dict[str, Any]:
-        result = pipeline.predict(model, dataset, run)
+        result = prediction.predict(model, dataset, run)
         run.stage("write", {}, lambda: _write_rows(result, dataset, folder), save=False)
         return _summary(job, result, run, asdict(model.settings)) | {"model": storage.redact(path)}
 

@@ -12,14 +12,13 @@ from specclust_dask.blocks.layout import spans
 from specclust_dask.cli import session
 from specclust_dask.cli.clustering import data_key
 from specclust_dask.cli.job import Job
+from specclust_dask.comparisons import Table, compare_k, compare_neighbors
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.outputs.store_folder import as_json
-from specclust_dask.pipeline import Pipeline
 from specclust_dask.runtime import storage
+from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks
-
-Table = list[dict[str, Any]]
 
 
 def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -> None:
@@ -29,10 +28,10 @@ def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -
     if not storage.is_url(folder) and not os.path.isdir(folder):
         raise InputError(f"the folder {folder} does not exist")
 
-    def work(pipeline: Pipeline) -> Table:
-        table, labels, bounds = pipeline.labels_by_count(counts)
+    def work(dataset: Dataset, run: Run) -> Table:
+        table, labels, bounds = compare_k(dataset, job.settings, run, counts)
         if labels_path:
-            _write_labels(labels, bounds, pipeline.dataset, labels_path)
+            _write_labels(labels, bounds, dataset, labels_path)
         return table
 
     table = _compare(job, work, json)
@@ -45,14 +44,14 @@ def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -
 
 
 def sweep_neighbors(job: Job, counts: list[int], json: bool) -> None:
-    _compare(job, lambda pipeline: pipeline.sweep_neighbors(counts), json)
+    _compare(job, lambda dataset, run: compare_neighbors(dataset, job.settings, run, counts), json)
 
 
-def _compare(job: Job, work: Callable[[Pipeline], Table], json: bool) -> Table:
+def _compare(job: Job, work: Callable[[Dataset, Run], Table], json: bool) -> Table:
     session.start_logging()
     dataset = session.open_checked(job)
     with session.running(job, dataset, data_key(job) if job.scratch else "") as run:
-        table = run.retrying(lambda: work(Pipeline(dataset, job.settings, run)))
+        table = run.retrying(lambda: work(dataset, run))
         if run.checkpoints:
             run.checkpoints.keep_only("graph")
     click.echo(as_json(table) if json else _aligned(table))

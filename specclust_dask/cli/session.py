@@ -45,7 +45,7 @@ def open_dataset(job: Job) -> Dataset:
 
 def open_checked(job: Job) -> Dataset:
     """The input of a clustering, unless something is known to be wrong before any work."""
-    from specclust_dask.checks import check_job, input_kind
+    from specclust_dask.checks import NO_MODEL, check_job, has_model, input_kind
 
     if job.write_back:
         from specclust_dask.outputs.write_back import check_write_back
@@ -54,9 +54,7 @@ def open_checked(job: Job) -> Dataset:
     dataset = open_dataset(job)
     kind = input_kind(dataset, job.settings)
     check_job(dataset, job.settings, kind)
-    if job.save_model and dataset.kind == "views" and kind != "features":
-        from specclust_dask.pipeline import NO_MODEL
-
+    if job.save_model and not has_model(dataset, kind):
         raise InputError(NO_MODEL)
     return dataset
 

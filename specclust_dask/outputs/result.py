@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks
 
 
@@ -17,3 +18,8 @@ class Result:
     eigenvalues: np.ndarray
     n_clusters: int
     diagnostics: dict[str, Any]  # JSON values; docs/results.md lists them
+
+
+def diagnostics_of(run: Run) -> dict[str, Any]:
+    """What the run has reported so far."""
+    return {**run.diagnostics, "stage_seconds": dict(run.stage_seconds)}
