@@ -75,20 +75,14 @@ def copy_lists(lists: Lists) -> Lists:
     return aligned_join([lists[0]]), aligned_join([lists[1]])
 
 
-def search(
-    queries: np.ndarray,
-    points: np.ndarray,
-    count: int,
-    first_index: int = 0,
-    reach: np.ndarray | float = np.inf,
-) -> Lists:
+def search(queries: np.ndarray, points: np.ndarray, count: int) -> Lists:
     """The `count` nearest points of each query, by comparing every pair."""
     from specclust_dask.neighbors import kernels
 
-    distances, indices = empty_lists(len(queries), count, reach)
+    distances, indices = empty_lists(len(queries), count)
     everyone = np.arange(len(queries), dtype=np.int32), bounds_of([len(queries)])
     one_cell = as_points(points), bounds_of([len(points)])
-    kernels.scan(as_points(queries), *everyone, *one_cell, first_index, count, distances, indices)
+    kernels.scan(as_points(queries), *everyone, *one_cell, 0, count, distances, indices)
     return distances[:, :count], indices[:, :count]
 
 

@@ -13,6 +13,7 @@ from specclust_dask.blocks.jit import kernel, part
 from specclust_dask.blocks.simd import (
     NARROW,
     WIDE,
+    count_bits,
     insert_sorted,
     lanes_less,
     load,
@@ -30,9 +31,11 @@ _PANEL_VALUES = 2**16  # the packed points that queries stream past stay in the 
 
 
 @njit(nogil=True, no_cpython_wrapper=True)
-def _aligned(size: int) -> Array:
-    spare = np.empty(size + 16, np.float32)
-    return spare[(-np.int64(spare.ctypes.data) & 63) // 4 :]
+def aligned(size: int, dtype: Any) -> Array:
+    """For items of four bytes."""
+    spare = np.empty(size + 16, dtype)
+    start = (-np.int64(spare.ctypes.data) & 63) // 4
+    return spare[start : start + size]
 
 
 @part
@@ -65,16 +68,29 @@ def _distances(rows: Array, a: int, b: int, c: int, d: int, tiles: Array, slot: 
 
 
 @part
-def _insert(distances: Array, indices: Array, row: int, distance: Any, index: Any) -> None:
+def insert(distances: Array, indices: Array, row: int, distance: Any, index: Any) -> None:
     width = distances.shape[1]
     for offset in range(row * width, (row + 1) * width, NARROW):
         distance, index = insert_sorted(distances, indices, offset, distance, index)
 
 
+@part
+def fetch_visitors(
+    queries: Array, visitors: Array, first: int, last: int, distances: Array, indices: Array
+) -> None:
+    """Starts to load the rows and lists of the next four."""
+    for visit in range(first, min(first + 4, last + 1)):
+        query = visitors[np.uint64(visit)]
+        for column in range(0, min(queries.shape[1], 64) + 15, 16):
+            prefetch(queries, query * queries.shape[1] + column)
+        prefetch(distances, query * distances.shape[1])
+        prefetch(indices, query * distances.shape[1])
+
+
 @kernel
 def nearest(points: Array, centres: Array, labels: Array, distances: Array) -> None:
     """Each point's nearest centre, the first of equals, and its squared distance."""
-    tile, found = _aligned(WIDE * points.shape[1]), _aligned(2 * WIDE)
+    tile, found = aligned(WIDE * points.shape[1], np.float32), aligned(2 * WIDE, np.float32)
     last = len(centres) - 1
     for first in range(0, len(points), WIDE):
         count = min(WIDE, len(points) - first)
@@ -107,7 +123,7 @@ def scan(
 ) -> None:
     """Offers the points of each cell to the sorted lists of the queries that visit it."""
     panel = max(_PANEL_VALUES // (points.shape[1] + 32) // WIDE, 1) * WIDE
-    tiles, found = _aligned(panel * points.shape[1]), _aligned(4 * WIDE)
+    tiles, found = aligned(panel * points.shape[1], np.float32), aligned(4 * WIDE, np.float32)
     for cell in range(len(cell_starts) - 1):
         last = visitor_starts[cell + 1] - 1
         if last < visitor_starts[cell]:
@@ -119,11 +135,7 @@ def scan(
             for visit in range(visitor_starts[cell], last + 1, 4):
                 a, b = visitors[visit], visitors[min(visit + 1, last)]
                 c, d = visitors[min(visit + 2, last)], visitors[min(visit + 3, last)]
-                for ahead in range(visit + 4, min(visit + 8, last + 1)):
-                    for column in range(0, min(queries.shape[1], 64) + 15, 16):
-                        prefetch(queries, visitors[ahead] * queries.shape[1] + column)
-                    prefetch(distances, visitors[ahead] * distances.shape[1])
-                    prefetch(indices, visitors[ahead] * distances.shape[1])
+                fetch_visitors(queries, visitors, visit + 4, last, distances, indices)
                 reach = distances[a, count - 1] + distances[b, count - 1]
                 if reach + distances[c, count - 1] + distances[d, count - 1] == 0:
                     continue  # lists full of copies: a heap of equal rows is not quadratic
@@ -143,7 +155,7 @@ def scan(
                             closer &= closer - 1
                             distance = found[np.uint64(which * WIDE + lane)]
                             index = first_index + first + slot + lane
-                            _insert(distances, indices, np.int64(query), distance, index)
+                            insert(distances, indices, np.int64(query), distance, index)
                             offered += 1
                             if offered % 8 == 0:  # a young list tightens fast
                                 limit = splat(distances[query, np.uint64(count - 1)], WIDE)
@@ -155,47 +167,55 @@ def merge(
     rows: Array, offered: Array, offered_indices: Array, distances: Array, indices: Array
 ) -> None:
     for entry in range(len(rows)):
-        _insert(distances, indices, rows[entry], offered[entry], offered_indices[entry])
+        insert(distances, indices, rows[entry], offered[entry], offered_indices[entry])
 
 
 @kernel
 def route(
     queries: Array,
     reaches: Array,
-    own: int,
+    tiling: Array,
     candidates: Array,
     gaps: Array,
     centroids: Array,
-    first_query: int,
-    visits: Array,
-) -> int:
-    """Writes (query, cell) where the cell is farther than `own` by less than reach times gap.
+    chosen: Array,
+    counts: Array,
+) -> None:
+    """Marks who visits the cells that are farther than their own by less than reach times gap.
 
-    `candidates` and `gaps` are padded to whole tiles.
+    A row of `tiling` is the first query of a tile, its size, and its row of `candidates`, which
+    starts with the own cell. `chosen` gets a bit for each query, and `counts` each cell's visitors.
     """
-    tiles, found = _aligned(len(candidates) * queries.shape[1]), _aligned(4 * WIDE)
-    for slot in range(len(candidates)):
-        _pack(centroids, candidates[slot], slot, tiles)
-    last, written = len(queries) - 1, 0
-    for first in range(0, last + 1, 4):
-        for which in range(min(4, last + 1 - first)):
-            home = np.float32(0)
-            for column in range(queries.shape[1]):
-                home += (queries[first + which, column] - centroids[own, column]) ** 2
-            found[which] = home * 1.00001  # rounding must not lose an exact neighbour
-        for slot in range(0, len(candidates), WIDE):
-            b, c, d = min(first + 1, last), min(first + 2, last), min(first + 3, last)
-            sums = _distances(queries, first, b, c, d, tiles, slot)
-            for which in range(min(4, last + 1 - first)):
-                reach = splat(reaches[first + which], WIDE)
-                limit = multiply_add(reach, load(gaps, slot, WIDE), splat(found[which], WIDE))
-                within = lanes_less(sums[which], limit)
-                while within:
-                    visits[written, 0] = first_query + first + which
-                    visits[written, 1] = candidates[slot + lowest_bit(within)]
-                    within &= within - 1
-                    written += 1
-    return written
+    tile, last = aligned(WIDE * queries.shape[1], np.float32), candidates.shape[1] - 1
+    for number in range(len(tiling)):
+        first, size, cells = tiling[number, 0], tiling[number, 1], candidates[tiling[number, 2]]
+        for slot in range(WIDE):
+            _pack(queries, first + slot if slot < size else -1, slot, tile)
+        home, reach = splat(0, WIDE), load(reaches, first, WIDE)
+        for a in range(0, last + 1, 4):
+            b, c, d = cells[min(a + 1, last)], cells[min(a + 2, last)], cells[min(a + 3, last)]
+            sums = _distances(centroids, cells[a], b, c, d, tile, 0)
+            if a == 0:  # rounding must not lose an exact neighbour
+                home = multiply_add(sums[0], splat(1.00001, WIDE), home)
+            for which in range(a == 0, min(4, last + 1 - a)):
+                limit = multiply_add(reach, splat(gaps[tiling[number, 2], a + which], WIDE), home)
+                chosen[number, a + which] = lanes_less(sums[which], limit)
+                counts[cells[a + which]] += count_bits(chosen[number, a + which])
+
+
+@kernel
+def list_visitors(
+    tiling: Array, candidates: Array, chosen: Array, cursors: Array, visitors: Array
+) -> None:
+    for number in range(len(tiling)):
+        for position in range(1, candidates.shape[1]):
+            cell, lanes = candidates[tiling[number, 2], position], chosen[number, position]
+            place = cursors[cell]
+            while lanes:
+                visitors[np.uint64(place)] = tiling[number, 0] + lowest_bit(lanes)
+                lanes &= lanes - 1
+                place += 1
+            cursors[cell] = place
 
 
 @kernel

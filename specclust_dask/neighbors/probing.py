@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from specclust_dask.blocks.layout import block_of
+from specclust_dask.blocks.layout import block_of, bounds_of
 from specclust_dask.neighbors import brute
 from specclust_dask.neighbors.cells import Cells
 
@@ -106,26 +106,32 @@ def plan_visits(
     """The visitors of every cell, and where each cell's begin, for queries sorted by own cell."""
     from specclust_dask.neighbors import kernels
 
-    own = first_cell + np.flatnonzero(np.diff(starts))
-    found_gaps, found = nearby_cells(cells, own, probing.n_candidates)
-    count = found.shape[1] - 1
-    others = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :count]
-    padding = (0, 0), (0, -count % kernels.WIDE)
-    candidates = np.pad(np.take_along_axis(found, others, 1), padding, constant_values=-1)
-    of_row, of_cell = _yardsticks(
-        radii, np.take_along_axis(found_gaps, others, 1), probing.by_bisector
-    )
-    gaps = np.pad(of_cell, padding)
+    filled = np.flatnonzero(np.diff(starts))
+    own = first_cell + filled
+    squared_gaps, found = nearby_cells(cells, own, probing.n_candidates)
+    others = np.argsort(found == own[:, None], axis=1, kind="stable")[:, :-1]
+    candidates = brute.as_indices(np.column_stack([own, np.take_along_axis(found, others, 1)]))
+    squared_gaps = np.pad(np.take_along_axis(squared_gaps, others, 1), ((0, 0), (1, 0)))
+    of_row, gaps = _yardsticks(radii, squared_gaps, probing.by_bisector)
     with np.errstate(invalid="ignore"):
         reaches = np.where(radii > 0, np.float32(probing.reach) * of_row, -np.inf)
-    centroids, step = brute.as_points(cells.centroids), max(2**20 // max(count, 1), 4)
-    buffer, visits = np.empty((step * count, 2), np.int32), [np.empty((0, 2), np.int32)]
-    for position, cell in enumerate(own.tolist()):
-        start, stop = starts[cell - first_cell], starts[cell - first_cell + 1]
-        for first in range(start, stop, step):
-            rows = slice(first, min(first + step, stop))
-            nearby = cell, candidates[position], gaps[position], centroids
-            written = kernels.route(queries[rows], reaches[rows], *nearby, first, buffer)
-            visits.append(buffer[:written].copy())
-    pairs = np.concatenate(visits)
-    return brute.sort_by_group(pairs[:, 0], pairs[:, 1], len(centroids))
+    reaches = brute.as_points(np.pad(reaches, (0, kernels.WIDE)))
+
+    tiling = _tiles(starts[filled], starts[filled + 1], kernels.WIDE)
+    chosen = np.empty((len(tiling), candidates.shape[1]), np.int64)
+    counts, centroids = np.zeros(len(cells.centroids), np.int64), brute.as_points(cells.centroids)
+    kernels.route(
+        queries, reaches, tiling, candidates, brute.as_points(gaps), centroids, chosen, counts
+    )
+    visitor_starts = bounds_of(counts)
+    visitors = np.empty(visitor_starts[-1], np.int32)
+    kernels.list_visitors(tiling, candidates, chosen, visitor_starts.copy(), visitors)
+    return visitors, visitor_starts
+
+
+def _tiles(starts: np.ndarray, stops: np.ndarray, most: int) -> np.ndarray:
+    """Cuts ranges into tiles: the first item of each, its size, and the number of its range."""
+    counts = -((starts - stops) // most)
+    ranges = np.repeat(np.arange(len(starts)), counts)
+    firsts = starts[ranges] + most * (np.arange(len(ranges)) - bounds_of(counts)[ranges])
+    return np.column_stack([firsts, np.minimum(stops[ranges] - firsts, most), ranges])

@@ -22,6 +22,7 @@ from specclust_dask.settings import Settings
 
 EXACT_ROWS = ONE_BLOCK_ROWS
 _SAMPLE_ROWS = 800
+_TIE = np.float32(1.00001)  # the kernels add in different orders
 
 
 @dataclass
@@ -117,19 +118,21 @@ def _scan(
     first: int,
     width: int,
     lists: brute.Lists,
+    are_new: bool = False,
 ) -> brute.Lists:
-    from specclust_dask.neighbors import kernels
+    from specclust_dask.neighbors import kernels, sieve
 
+    scan = sieve.scan if not are_new and queries.shape[1] in sieve.COLUMNS else kernels.scan
     visitors = brute.as_indices(visits[0]), visits[1].copy()
     cells = brute.as_points(block.points), block.starts.copy()
-    kernels.scan(brute.as_points(queries), *visitors, *cells, first, width, *lists)
+    scan(brute.as_points(queries), *visitors, *cells, first, width, *lists)
     return lists
 
 
 def _scan_own_cells(queries: CellBlock, block: CellBlock, first: int, width: int) -> brute.Lists:
     visits = np.arange(len(queries.points)), queries.starts
     lists = brute.empty_lists(len(queries.points), width)
-    return _scan(queries.points, visits, block, first, width, lists)
+    return _scan(queries.points, visits, block, first, width, lists, are_new=True)
 
 
 def _pick(
@@ -140,7 +143,12 @@ def _pick(
 
 
 def _search_all(block: CellBlock, sample: Any, first: int, width: int) -> brute.Lists:
-    return brute.search(sample[0], block.points, width, first, reach=sample[2])
+    queries, _, radii = sample
+    n_cells, everyone = len(block.starts) - 1, np.arange(len(queries), dtype=np.int32)
+    visits = np.tile(everyone, n_cells), len(queries) * np.arange(n_cells + 1)
+    lists = brute.empty_lists(len(queries), width, radii / _TIE)
+    distances, nodes = _scan(queries, visits, block, first, width, lists)
+    return distances[:, :width], nodes[:, :width]
 
 
 def _visit_cells(
@@ -201,4 +209,4 @@ def _finish(inbox: Mailbox, lists: brute.Lists, width: int, first: int | None) -
 
 
 def _recall(found: np.ndarray, truth: brute.Lists) -> float:
-    return float((found <= truth[0][:, -1:]).mean())
+    return float((found <= truth[0][:, -1:] * _TIE**2).mean())
