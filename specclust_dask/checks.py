@@ -66,11 +66,19 @@ def check_job(dataset: Dataset, settings: Settings, kind: Kind) -> None:
         check_row_limit(settings.assign_labels, n_rows)
 
 
-def unused_parameters(settings: Settings) -> list[str]:
-    """Kernel parameters that were set, although the affinity does not have them."""
+def idle_parameters(dataset: Dataset, settings: Settings) -> list[str]:
+    """A warning for each parameter that was set, although this job has no use for it."""
+    affinity = f"with affinity={settings.affinity!r}"
+    idle = {name: affinity for name, users in _USERS.items() if settings.affinity not in users}
+    if settings.n_clusters != "auto":
+        idle["max_clusters"] = "unless n_clusters='auto'"
+    if settings.assign_labels not in ("auto", "kmeans"):
+        idle["n_init"] = f"with assign_labels={settings.assign_labels!r}"
+    if dataset.kind != "views":
+        idle["fusion"] = "on a single input"
     defaults = Settings()
-    changed = (name for name in _USERS if getattr(settings, name) != getattr(defaults, name))
-    return [name for name in changed if settings.affinity not in _USERS[name]]
+    changed = (name for name in idle if getattr(settings, name) != getattr(defaults, name))
+    return [f"{name} has no effect {idle[name]}." for name in changed]
 
 
 def check_distinct(n_distinct: int, settings: Settings) -> None:

@@ -58,6 +58,7 @@ def choose_k(X: Any, counts: Iterable[int] = range(2, 21), **parameters: Any) ->
 
     from specclust_dask.comparisons import compare_k
 
+    scratch = parameters.pop("scratch", None)
     settings, counts = make_settings(n_clusters="auto", **parameters), list(counts)
     dataset = open_input(X, affinity=settings.affinity)
 
@@ -66,7 +67,7 @@ def choose_k(X: Any, counts: Iterable[int] = range(2, 21), **parameters: Any) ->
         arrays = {k: collect(blocks, bounds, not dataset.in_memory) for k, blocks in labels.items()}
         return Comparison(pd.DataFrame(table).set_index("k"), arrays)
 
-    return perform(dataset, work)
+    return perform(dataset, work, scratch)
 
 
 def sweep_neighbors(
@@ -81,7 +82,8 @@ def sweep_neighbors(
 
     from specclust_dask.comparisons import compare_neighbors
 
+    scratch = parameters.pop("scratch", None)
     settings, values = make_settings(n_clusters=n_clusters, **parameters), list(n_neighbors)
     dataset = open_input(X, affinity=settings.affinity)
-    table = perform(dataset, lambda run: compare_neighbors(dataset, settings, run, values))
+    table = perform(dataset, lambda run: compare_neighbors(dataset, settings, run, values), scratch)
     return pd.DataFrame(table).set_index("n_neighbors")

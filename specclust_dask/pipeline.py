@@ -10,7 +10,7 @@ import numpy as np
 from specclust_dask.assign.merging import Labeller, count_vectors
 from specclust_dask.assign.methods import assign_labels
 from specclust_dask.blocks.reduce import sample_rows, take, total
-from specclust_dask.checks import check_distinct, check_job, input_kind, unused_parameters
+from specclust_dask.checks import check_distinct, check_job, idle_parameters, input_kind
 from specclust_dask.eigen.embedding import clustering_embedding, diffusion_embedding
 from specclust_dask.eigen.pairs import Eigenpairs
 from specclust_dask.eigen.solve import solve
@@ -73,8 +73,8 @@ class Pipeline:
         check_job(dataset, settings, self.kind)
         for note in dataset.notes:
             run.note(note)
-        for name in unused_parameters(settings):
-            run.warn(f"{name} has no effect with affinity={settings.affinity!r}.")
+        for message in idle_parameters(dataset, settings):
+            run.warn(message)
         run.record(n_rows=dataset.n_rows)
         self._sample: Sample | None = None
 
@@ -101,6 +101,8 @@ class Pipeline:
 
     def _key(self, names: Sequence[str]) -> dict[str, Any]:
         key = {name: repr(getattr(self.settings, name)) for name in names}
+        if self._lists is not None:  # a wider search finds other neighbours than a run's own
+            key["lists"] = "given"
         return key | {"landmarks": self.settings.eigen_solver == "nystrom"}
 
     @property

@@ -2,12 +2,18 @@
 
 import numpy as np
 import pytest
-from sklearn.cluster import KMeans
+from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
-from specclust_dask import SpectralClustering, SpectralEmbedding, choose_k, sweep_neighbors
+from specclust_dask import (
+    SpecclustWarning,
+    SpectralClustering,
+    SpectralEmbedding,
+    choose_k,
+    sweep_neighbors,
+)
 
 X, Y = make_moons(300, noise=0.08, random_state=42)
 CLASSIC = {"affinity": "nearest_neighbors", "assign_labels": "kmeans"}
@@ -56,3 +62,25 @@ def test_labels_for_a_range_of_k():
     assert comparison.table.index.tolist() == [2, 3, 4, 5]
     assert adjusted_rand_score(Y, comparison.labels[2]) == 1
     assert [len(set(labels)) for labels in comparison.labels.values()] == [2, 3, 4, 5]
+
+
+def test_comparisons_take_the_estimators_parameters(tmp_path):
+    with_noise = DBSCAN(eps=1e-3, min_samples=8)
+    assert -1 in SpectralClustering(3, assign_labels=with_noise).fit_predict(X)
+    table = sweep_neighbors(X, [14, 15], n_clusters=3, assign_labels=with_noise, scratch=tmp_path)
+    assert 0 < table["agreement"][15] <= 1
+    assert list(choose_k(X, [3, 2], scratch=tmp_path).labels) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "idle",
+    [
+        {"gamma": 2},
+        {"max_clusters": 9},
+        {"fusion": "snf"},
+        {"n_init": 3, "assign_labels": "discretize"},
+    ],
+)
+def test_a_parameter_without_effect_is_named(idle):
+    with pytest.warns(SpecclustWarning, match=f"{next(iter(idle))} has no effect"):
+        SpectralClustering(2, **idle).fit(X)

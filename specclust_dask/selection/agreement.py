@@ -9,8 +9,8 @@ Table = tuple[np.ndarray, np.ndarray]  # pairs of labels packed into one number,
 
 
 def adjusted_rand(first: Blocks, second: Blocks) -> float:
-    """The adjusted Rand index of two labellings in the same blocks."""
-    return rand_of_table(*cross_table(first, second))
+    """The adjusted Rand index of two labellings in the same blocks. Noise, -1, is one cluster."""
+    return rand_of_table(*cross_table(first.map(np.add, 1), second.map(np.add, 1)))
 
 
 def cross_table(first: Blocks, second: Blocks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
