@@ -11,7 +11,7 @@ from specclust_dask.errors import SpecclustWarning
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.runtime import kernel_cache
 from specclust_dask.runtime.blas import one_blas_thread
-from specclust_dask.runtime.run import Run, log, open_run
+from specclust_dask.runtime.run import Run, open_run
 from specclust_dask.settings import Settings
 
 T = TypeVar("T")
@@ -28,8 +28,7 @@ def make_settings(**parameters: Any) -> Settings:
 
 def perform(dataset: Dataset, work: Callable[[Run], T], scratch: str | None = None) -> T:
     """`work(run)`, inline for a small input in memory and otherwise on Dask."""
-    if kernel_cache.is_empty():
-        log.warning("Compiling kernels, which only the first run after installing does.")
+    kernel_cache.announce_compiling()
     with (
         open_run(dataset.in_memory and dataset.n_rows <= ONE_BLOCK_ROWS, scratch) as run,
         one_blas_thread(),

@@ -51,7 +51,7 @@ def check_job(dataset: Dataset, settings: Settings, kind: Kind) -> None:
         raise InputError(f"clustering needs at least 2 rows, but the input has {n_rows} sample(s)")
     if kind != "features" and dataset.kind != "views":
         shape = getattr(dataset.values, "shape", ())
-        if dataset.kind == "expression" or shape != (n_rows, n_rows):
+        if shape != (n_rows, n_rows):
             raise InputError(f"affinity={settings.affinity!r} needs a square matrix, not {shape}")
     for name in ("n_clusters", "n_components"):
         count = getattr(settings, name)

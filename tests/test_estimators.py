@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from specclust_dask import SpectralClustering, SpectralEmbedding, estimators, functions
+from specclust_dask import InputError, SpectralClustering, SpectralEmbedding, estimators, functions
 from specclust_dask.settings import Settings
 
 X, Y = make_blobs(900, 6, centers=4, cluster_std=1.5, random_state=0)
@@ -132,3 +132,18 @@ def test_a_store_that_workers_cannot_see_is_refused(client, tmp_path, monkeypatc
     stored = zarr.create_array("relative.zarr", data=X)
     with pytest.raises(ValueError, match="every worker sees"):
         SpectralClustering(4).fit(stored)
+
+
+def test_a_url_that_workers_cannot_see_is_refused(client):
+    zarr.create_array("memory://here-only.zarr", data=X, overwrite=True)
+    with pytest.raises(ValueError, match="every worker sees"):
+        SpectralClustering(4).fit("memory://here-only.zarr")
+
+
+def test_npy_files(tmp_path):
+    path = tmp_path / "rows.npy"
+    np.save(path, OLD)
+    assert adjusted_rand_score(Y[:600], SpectralClustering(4).fit_predict(path)) > 0.95
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match=r"rows\.npy cannot be read"):
+        SpectralClustering(4).fit(path)

@@ -30,7 +30,8 @@ def result_of(labels, executor=None, **diagnostics):
     embedding = np.random.default_rng(0).normal(size=(k, min(k, 20))).astype("f4")[labels]
     bounds = MemorySource(labels).bounds()
     parts = (MemorySource(a).blocks(executor, bounds) for a in (labels, labels * 0.0, embedding))
-    diagnostics = {"notes": [], "warnings": [], **diagnostics}
+    sizes = np.bincount(labels[labels >= 0]).tolist()
+    diagnostics = {"notes": [], "warnings": [], "cluster_sizes": sizes, **diagnostics}
     return Result(bounds, *parts, np.zeros(embedding.shape[1]), k, diagnostics)
 
 

@@ -113,3 +113,15 @@ def test_plot_of_a_dask_fit_shows_two_columns_as_they_are():
     X = da.from_array(points, chunks=(70, 2))
     ax = specclust.plot_clusters(specclust.SpectralClustering(n_clusters=2).fit(X), X)
     np.testing.assert_allclose(ax.collections[0].get_offsets(), points, rtol=1e-6)
+
+
+def test_a_square_x_may_be_a_precomputed_matrix():
+    groups = np.arange(60) % 3
+    obs = pd.DataFrame({"kept": np.where(groups < 2, "Y", "N")}, index=list(map(str, range(60))))
+    adata = anndata.AnnData((groups[:, None] == groups) + 0.01, obs=obs)
+    specclust.cluster_anndata(
+        adata, 2, affinity="precomputed", subset="kept", assign_labels="kmeans"
+    )
+    assert adjusted_rand_score(groups, adata.obs["specclust"].cat.codes) == 1
+    with pytest.raises(InputError, match=r"square matrix, not \(40, 50\)"):
+        specclust.cluster_anndata(adata[:, :50].copy(), 2, affinity="precomputed", subset="kept")

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -44,3 +45,20 @@ def test_a_fused_network_is_saved_with_its_ids(tmp_path):
     again = specclust("run", graph, *options, "--affinity", "precomputed", out=tmp_path / "again")
     assert adjusted_rand_score(truth, fused[truth.index]) > 0.9
     assert adjusted_rand_score(fused, again[fused.index]) > 0.97
+
+
+def test_a_compared_column_never_comes_back_from_a_checkpoint(tmp_path):
+    frame, truth = cohort()
+    frame.assign(outcome=truth).to_csv(tmp_path / "cohort.csv")
+    run = "run", tmp_path / "cohort.csv", "--n-clusters", 3, "--no-report", "--overwrite"
+    specclust(*run, out=tmp_path / "out")
+    specclust(*run, "--compare-with", "outcome", out=tmp_path / "out")
+    summary = json.loads((tmp_path / "out" / "summary.json").read_text())
+    mentions = [note for note in summary["diagnostics"]["notes"] if "outcome" in note]
+    assert mentions == ["Not used, as asked: 'outcome'."] and not summary["resumed_stages"]
+
+    job = tmp_path / "job.toml"
+    job.write_text('[input]\ncompare_with = "outcome"\n')
+    compare = "choose-k", tmp_path / "cohort.csv", "--k", "2-3", "--config", job
+    log = subprocess.run([*COMMAND, *compare], check=True, capture_output=True, text=True).stderr
+    assert "Not used, as asked: 'outcome'." in log

@@ -1,6 +1,5 @@
 """The commands that leave a result folder: `run` and `predict`."""
 
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from specclust_dask.cli import plan, session
 from specclust_dask.cli.job import Job
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.fingerprint import fingerprint
+from specclust_dask.inputs.open import is_folder
 from specclust_dask.outputs import store_folder as names
 from specclust_dask.outputs.result import Result
 from specclust_dask.outputs.store_folder import ResultFolder
@@ -25,8 +25,11 @@ _LIBRARIES = ("dask", "distributed", "numpy", "scipy", "numba", "zarr")
 
 
 def data_key(job: Job) -> str:
-    """Changes with the rows that the job reads."""
-    options = asdict(replace(job.options, compare_with=None))
+    """Changes with the rows and columns that the job clusters."""
+    options = asdict(job.options)
+    # A table loses that column as a feature; in AnnData it never is one.
+    if all(path.lower().endswith(".h5ad") or is_folder(path) for path in job.inputs):
+        options["compare_with"] = None
     return digest(fingerprint(job.inputs, skip=[job.out, job.scratch]), options)
 
 
@@ -103,7 +106,7 @@ def predict(model_path: str, job: Job) -> None:
     from specclust_dask.outputs.model import load_model
 
     path = storage.absolute(model_path)
-    if storage.exists(f"{path}/{names.SUMMARY}") or os.path.isdir(path):
+    if is_folder(path):
         path = f"{path}/{names.MODEL}"
     model = load_model(path)
     job = replace(job, settings=model.settings)
@@ -142,8 +145,6 @@ def _produce(
         summary["stage_seconds"] = summary["diagnostics"]["stage_seconds"] = run.stage_seconds
         summary["seconds"] = time.monotonic() - start
         folder.publish(summary, [identity, *summary.pop("job", [])], files, _extras(job))
-        if run.checkpoints:
-            run.checkpoints.keep_only("graph")
     click.echo(_closing_words(summary, job, files))
 
 

@@ -39,6 +39,12 @@ def _command(name: str, *flags: click.Parameter) -> Any:
     return specclust.command(name, cls=_Command, params=params)
 
 
+def _comparison_job(values: dict[str, Any]) -> Job:
+    """A job file's `compare_with` column is no feature here either, though nothing is reported."""
+    in_file = click.get_current_context().default_map or {}
+    return _job(values | {"compare_with": in_file.get("compare_with")})
+
+
 def _job(values: dict[str, Any]) -> Job:
     source = click.get_current_context().get_parameter_source
     typed = {name for name in values if source(name) == click.core.ParameterSource.COMMANDLINE}
@@ -93,7 +99,7 @@ def predict(model: str, **values: Any) -> None:
 @_JSON
 def choose_k(counts: list[int], labels: str | None, as_json: bool, **values: Any) -> None:
     """Compare numbers of clusters, from one eigensolve."""
-    job = _job(values | {"n_clusters": max(counts, default=1)})
+    job = _comparison_job(values | {"n_clusters": max(counts, default=1)})
     from specclust_dask.cli import comparing
 
     comparing.choose_k(job, counts, labels, as_json)
@@ -115,7 +121,7 @@ def choose_k(counts: list[int], labels: str | None, as_json: bool, **values: Any
 @_JSON
 def sweep_neighbors(counts: list[int], as_json: bool, **values: Any) -> None:
     """Compare neighbourhood sizes, from one neighbour search."""
-    job = _job(values | {"n_neighbors": max(counts, default=1)})
+    job = _comparison_job(values | {"n_neighbors": max(counts, default=1)})
     from specclust_dask.cli import comparing
 
     comparing.sweep_neighbors(job, counts, as_json)

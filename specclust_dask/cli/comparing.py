@@ -1,24 +1,21 @@
 """The commands that print a table: `choose-k` and `sweep-neighbors`."""
 
-import io
 import os
 from collections.abc import Callable
 from typing import Any
 
 import click
-import numpy as np
 
-from specclust_dask.blocks.layout import spans
 from specclust_dask.cli import session
 from specclust_dask.cli.clustering import data_key
 from specclust_dask.cli.job import Job
 from specclust_dask.comparisons import Table, compare_k, compare_neighbors
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
+from specclust_dask.outputs.labels_csv import write_columns
 from specclust_dask.outputs.store_folder import as_json
 from specclust_dask.runtime import storage
 from specclust_dask.runtime.run import Run
-from specclust_dask.runtime.tasks import Blocks
 
 
 def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -> None:
@@ -31,7 +28,9 @@ def choose_k(job: Job, counts: list[int], labels_path: str | None, json: bool) -
     def work(dataset: Dataset, run: Run) -> Table:
         table, labels, bounds = compare_k(dataset, job.settings, run, counts)
         if labels_path:
-            _write_labels(labels, bounds, dataset, labels_path)
+            columns = {f"k{count}": blocks for count, blocks in labels.items()}
+            with storage.replacing(labels_path, 0o666) as file:
+                write_columns(columns, bounds, dataset, file)
         return table
 
     table = _compare(job, work, json)
@@ -52,8 +51,6 @@ def _compare(job: Job, work: Callable[[Dataset, Run], Table], json: bool) -> Tab
     dataset = session.open_checked(job)
     with session.running(job, dataset, data_key(job) if job.scratch else "") as run:
         table = run.retrying(lambda: work(dataset, run))
-        if run.checkpoints:
-            run.checkpoints.keep_only("graph")
     click.echo(as_json(table) if json else _aligned(table))
     return table
 
@@ -66,24 +63,3 @@ def _aligned(table: Table) -> str:
     rows = [names, *([text(row.get(name)) for name in names] for row in table)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
-
-
-def _write_labels(
-    labels: dict[int, Blocks], bounds: np.ndarray, dataset: Dataset, path: str
-) -> None:
-    import csv
-
-    from specclust_dask.outputs.labels_csv import as_spreadsheet_text
-
-    executor = next(iter(labels.values())).executor
-    names = dataset.row_names and dataset.row_names.blocks(executor, bounds)
-    with storage.replacing(path, 0o666) as file:
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["id", *(f"k{count}" for count in labels)])
-        for block, span in enumerate(spans(bounds)):
-            ids = names[block].get() if names else range(span.start + 1, span.stop + 1)
-            columns = executor.gather([blocks[block] for blocks in labels.values()])
-            texts = (as_spreadsheet_text(str(name)) for name in ids)
-            writer.writerows(zip(texts, *(column.tolist() for column in columns), strict=True))
-        text.detach()

@@ -16,7 +16,7 @@ _INPUT_HELP = {
     "drop": "Column to leave out; repeat for more.",
     "categorical": "Column whose numbers are codes; repeat for more.",
     "transpose": "The table has one column per sample.",
-    "compare_with": "Column that the report tabulates against the clusters.",
+    "compare_with": "Column that the report tabulates against the clusters; not a feature.",
 }
 
 
@@ -104,7 +104,7 @@ def output_flags(*names: str) -> list[click.Parameter]:
             "output",
             "scratch",
             None,
-            "Folder or URL for checkpoints, which jobs may share; by default DIR/checkpoints.",
+            "Folder or URL for checkpoints, which jobs may share. A run's default is in --out.",
             metavar="DIR",
         ),
     ]

@@ -14,9 +14,8 @@ from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.runtime import kernel_cache, storage, workers
 from specclust_dask.runtime.checkpoints import Checkpoints
 from specclust_dask.runtime.executor import ClusterExecutor
-from specclust_dask.runtime.run import Run
+from specclust_dask.runtime.run import Run, log
 
-log = logging.getLogger("specclust_dask")
 _DASK_LOGGERS = (  # each has a handler of its own, or reaches Python's last resort
     *("distributed", "distributed.client", "distributed.gc"),
     *("tornado", "tornado.application", "asyncio", "bokeh"),
@@ -80,19 +79,18 @@ def running(job: Job, dataset: Dataset, fingerprint: str = "", plan: bool = True
             for folder in filter(None, [job.out, job.scratch]):
                 if not workers.all_see(client, folder):
                     raise InputError(f"{folder} must be storage that every worker sees")
-            for path in [] if dataset.in_memory else job.inputs:
-                if not workers.all_find(client, path):  # Zarr would read it as zeros
-                    raise InputError(f"{path} must be on storage that every worker sees")
         executor, checkpoints = ClusterExecutor(client), None
         if job.scratch:
             alone = job.scratch == f"{job.out}/checkpoints"  # under the lock of the result
             checkpoints = Checkpoints(executor, job.scratch, fingerprint, not in_process, alone)
-        if job.cluster.kind == "local" and kernel_cache.is_empty():
-            log.info("Compiling kernels, which only the first run after installing does.")
+        if job.cluster.kind == "local":
+            kernel_cache.announce_compiling()
         run, outcome = Run(executor, checkpoints), "failed"
         try:
             with showing_progress(run.timeline):
                 yield run
+            if checkpoints:
+                checkpoints.keep_only("graph")
             outcome = "finished"
         finally:
             run.end(outcome)

@@ -130,7 +130,7 @@ class RowsSource(SlicedSource):
     """A CSR matrix."""
 
     def __init__(self, store: Store, key: str, shape: tuple[int, ...], n_stored: int) -> None:
-        super().__init__(_Compressed(store, key, shape))
+        super().__init__(_Compressed(store, key, shape), store.path)
         self.n_stored = n_stored
 
     @property
@@ -163,7 +163,7 @@ def _join_columns(inbox: Mailbox) -> Any:
 
 
 def text_source(store: Store, key: str, n_rows: int) -> Source:
-    return SlicedSource(_Text(store, key, (n_rows,)))
+    return SlicedSource(_Text(store, key, (n_rows,)), store.path)
 
 
 def matrix_source(store: Store, key: str, element: Any) -> Source:
@@ -176,9 +176,10 @@ def matrix_source(store: Store, key: str, element: Any) -> Source:
     if encoding(element) == "dataframe":
         columns = [element[name] for name in element.attrs["column-order"]]
         if all(map(_holds_numbers, columns)):
-            return SlicedSource(_Frame(store, key, (length_of(index_of(element)), len(columns))))
+            shape = length_of(index_of(element)), len(columns)
+            return SlicedSource(_Frame(store, key, shape), store.path)
     elif _holds_numbers(element) and len(element.shape) == 2:
-        return SlicedSource(_Element(store, key, tuple(element.shape)))
+        return SlicedSource(_Element(store, key, tuple(element.shape)), store.path)
     raise InputError(f"{key} is not a matrix of numbers")
 
 

@@ -10,13 +10,13 @@ from specclust_dask.errors import InputError
 from specclust_dask.inputs import anndata_elements as elements
 from specclust_dask.inputs.anndata_elements import ColumnsSource, Store
 from specclust_dask.inputs.dataset import Dataset, InputOptions
+from specclust_dask.inputs.names import listed
 from specclust_dask.inputs.source import MemorySource, Source
-from specclust_dask.inputs.subset import Subset
-from specclust_dask.settings import suggest
+from specclust_dask.inputs.subset import NO, YES, Subset
+from specclust_dask.settings import PRECOMPUTED_AFFINITIES, suggest
 
 _GROUPS = ("obsm", "layers", "obsp")
 _PREFERRED = ("obsm/X_pca", "X", "layers/counts", "raw/X")
-_YES, _NO = {"true", "1", "1.0", "yes"}, {"false", "0", "0.0", "no", ""}
 
 
 class _Stored:
@@ -117,12 +117,14 @@ def chosen_rows(dataset: Dataset) -> tuple[np.ndarray, int]:
 def _dataset(parts: _Stored | _Loaded, options: InputOptions, affinity: Any) -> Dataset:
     key = _find_key(parts.keys, options.key or _default_key(parts.keys, affinity))
     values, kind = parts.matrix(key), _kind(key)
+    if kind == "expression" and affinity in PRECOMPUTED_AFFINITIES:
+        kind = "features"  # the matrix that the affinity says it is
     if not all(values.shape):
         raise InputError(f"{key} is empty: its shape is {values.shape}")
     note = f"Using {key}: {values.shape[0]:,} cells by {values.shape[1]:,} columns."
     others = [other for other in parts.keys if other != key]
     if options.key is None and others:
-        note += f" The key option can choose {_listed(others)} instead."
+        note += f" The key option can choose {listed(others, 12)} instead."
     dataset = Dataset(values, kind, parts.n_rows, parts.in_memory and values.in_memory)
     dataset.notes.append(note)
     dataset.row_names = parts.text(options.id_column and _column(parts, options.id_column))
@@ -131,11 +133,12 @@ def _dataset(parts: _Stored | _Loaded, options: InputOptions, affinity: Any) -> 
     if kind == "expression":
         dataset.column_names = parts.genes(key)
     elif isinstance(parts, _Stored):
-        dataset.genes = _genes(parts)
+        dataset.genes = _genes(parts, key)
     if options.subset:
         rows = _select(parts, options.subset)
         dataset.n_rows = len(rows)
-        dataset.values = Subset(values, rows, square=key.startswith("obsp/"))
+        is_matrix = key.startswith("obsp/") or affinity in PRECOMPUTED_AFFINITIES
+        dataset.values = Subset(values, rows, is_matrix and values.shape[1] == parts.n_rows)
         dataset.row_names = Subset(dataset.row_names, rows)
         dataset.comparison = dataset.comparison and Subset(dataset.comparison, rows)
         if genes := dataset.genes:
@@ -144,10 +147,10 @@ def _dataset(parts: _Stored | _Loaded, options: InputOptions, affinity: Any) -> 
     return dataset
 
 
-def _genes(parts: _Stored) -> Dataset | None:
+def _genes(parts: _Stored, clustered: str) -> Dataset | None:
     """Expression of which a few cells are cheap to read: not so in a large CSC matrix."""
     for key in ("X", "raw/X", "layers/counts"):
-        if key in parts.keys:
+        if key in parts.keys and key != clustered:
             values = parts.matrix(key)
             is_large = parts.n_rows * values.values_per_row > MAX_BLOCK_VALUES
             if values.values_per_row and not (is_large and isinstance(values, ColumnsSource)):
@@ -156,14 +159,14 @@ def _genes(parts: _Stored) -> Dataset | None:
 
 
 def _default_key(keys: list[str], affinity: Any) -> str:
-    if str(affinity).startswith("precomputed"):
+    if affinity in PRECOMPUTED_AFFINITIES:
         wanted = ["obsp/connectivities" if affinity == "precomputed" else "obsp/distances", "X"]
     else:
         wanted = [*_PREFERRED, *(keys if len(keys) == 1 else [])]
     for key in wanted:
         if key in keys:
             return key
-    raise InputError(f"name the matrix to cluster with the key option; there is {_listed(keys)}")
+    raise InputError(f"name the matrix to cluster with the key option; there is {listed(keys, 12)}")
 
 
 def _find_key(keys: list[str], key: str) -> str:
@@ -171,9 +174,9 @@ def _find_key(keys: list[str], key: str) -> str:
     key = "raw/X" if key == "raw" else key.strip("/")
     matches = [key] if key in keys else [full for full in keys if full.partition("/")[2] == key]
     if len(matches) > 1:
-        raise InputError(f"key {key!r} could be {_listed(matches)}: give it in full")
+        raise InputError(f"key {key!r} could be {listed(matches, 12)}: give it in full")
     if not matches:
-        raise InputError(f"no matrix {key!r}; there is {_listed(keys)}{suggest(key, keys)}")
+        raise InputError(f"no matrix {key!r}; there is {listed(keys, 12)}{suggest(key, keys)}")
     return matches[0]
 
 
@@ -186,7 +189,7 @@ def _kind(key: str) -> Literal["features", "expression", "graph", "distances"]:
 def _column(parts: _Stored | _Loaded, name: str) -> str:
     if name not in parts.columns:
         hint = suggest(name, parts.columns)
-        raise InputError(f"obs has no column {name!r}; it has {_listed(parts.columns)}{hint}")
+        raise InputError(f"obs has no column {name!r}; it has {listed(parts.columns, 12)}{hint}")
     return name
 
 
@@ -196,12 +199,12 @@ def _select(parts: _Stored | _Loaded, subset: str) -> np.ndarray:
     values = parts.values(_column(parts, name.strip()))
     present = sorted(set(values))
     if not equals:
-        if not {text.lower() for text in present} <= _YES | _NO:
+        if not {text.lower() for text in present} <= {*YES, *NO}:
             raise InputError(
                 f"obs column {name!r} is not true or false: write {name}=VALUE, "
-                f"with one of {_listed(present)}"
+                f"with one of {listed(present, 12)}"
             )
-        wanted = {text for text in present if text.lower() in _YES}
+        wanted = {text for text in present if text.lower() in YES}
     else:
         words = [value] if value in present else value.split(",")
         wanted = {_find_value(word.strip(), present, name) for word in words}
@@ -215,9 +218,4 @@ def _find_value(word: str, present: list[str], name: str) -> str:
     for spelling in (word, word.capitalize(), f"{word}.0"):  # true is stored as True, 3 as 3.0
         if spelling in present:
             return spelling
-    raise InputError(f"no cell has {name}={word}; the values are {_listed(present)}")
-
-
-def _listed(names: list[str], most: int = 12) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return (", ".join(map(repr, names[:most])) or "nothing") + rest
+    raise InputError(f"no cell has {name}={word}; the values are {listed(present, 12)}")

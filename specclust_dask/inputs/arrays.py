@@ -1,5 +1,6 @@
 """Users' arrays as sources: NumPy, SciPy sparse, Dask and Zarr."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ def as_source(array: Any) -> Source:
     if comes_from(array, "dask"):
         return DaskSource(array)
     if comes_from(array, "zarr"):
-        return SlicedSource(array)
+        folder = getattr(array.store, "root", None)  # only a local store has one
+        return SlicedSource(array, folder and os.fspath(folder))
     if hasattr(array, "tocsr"):
         return MemorySource(_as_csr(array) if array.ndim == 2 else array.toarray())
     if np.ma.is_masked(array):

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset, InputOptions
 from specclust_dask.inputs.matrices_edges import EdgeList, is_edge_header
+from specclust_dask.inputs.names import listed
 from specclust_dask.inputs.source import MemorySource
 from specclust_dask.inputs.tables import find_columns, label_column
-from specclust_dask.inputs.tables_cells import listed, locate, text_array, with_numbers
+from specclust_dask.inputs.tables_cells import locate, text_array, with_numbers
 from specclust_dask.inputs.tables_files import (
     RawTable,
     from_frame,
@@ -21,6 +22,7 @@ from specclust_dask.inputs.tables_files import (
 )
 from specclust_dask.inputs.tables_layout import Rows, is_number, names_columns
 from specclust_dask.inputs.tables_numbers import read_numbers
+from specclust_dask.settings import PRECOMPUTED_AFFINITIES
 
 MAX_NODES = 200_000_000
 
@@ -30,12 +32,14 @@ def open_matrix(data: Any, options: InputOptions, affinity: Any) -> Dataset:
     for option in ("subset", "id_column", "categorical", "compare_with"):
         if getattr(options, option):
             raise InputError(f"{option} applies to a table of features, not to a matrix")
-    is_precomputed = isinstance(affinity, str) and affinity.startswith("precomputed")
+    is_precomputed = affinity in PRECOMPUTED_AFFINITIES
     notes: list[str] = []
     suffix = "" if isinstance(data, pd.DataFrame) else suffix_of(data)
     if suffix in ("npz", "mtx"):
         if options.drop:
             raise InputError(f"drop applies to a table, not to a .{suffix} file")
+        if options.key and suffix == "mtx":
+            raise InputError("a .mtx file holds one matrix, so key has nothing to choose from")
         with open_bytes(data) as file:
             values, names = _read_npz(file, options.key) if suffix == "npz" else _read_mtx(file)
     else:
@@ -98,7 +102,7 @@ def _read_tabular(
     if isinstance(data, pd.DataFrame):
         table = from_frame(data)
     else:
-        table = read_table(data, options.key, _is_header, lambda place, name: False)
+        table = read_table(data, options.key, _is_header, lambda name: False)
     notes += table.notes
     table.frame = table.frame.drop(columns=find_columns(table.frame, options.drop, "drop"))
     edges = EdgeList(table)

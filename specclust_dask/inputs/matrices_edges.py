@@ -7,7 +7,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from specclust_dask.errors import InputError
-from specclust_dask.inputs.tables_cells import listed, locate, name_key, text_array
+from specclust_dask.inputs.names import listed, name_key
+from specclust_dask.inputs.tables_cells import locate, text_array
 from specclust_dask.inputs.tables_files import RawTable
 from specclust_dask.inputs.tables_layout import Rows, is_number
 from specclust_dask.inputs.tables_numbers import read_numbers

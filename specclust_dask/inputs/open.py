@@ -9,6 +9,7 @@ import numpy as np
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.arrays import comes_from, is_sparse, open_array
 from specclust_dask.inputs.dataset import Dataset, InputOptions
+from specclust_dask.inputs.names import listed
 from specclust_dask.runtime import storage
 from specclust_dask.settings import NEIGHBOR_AFFINITIES, PRECOMPUTED_AFFINITIES, suggest
 
@@ -59,33 +60,44 @@ def _view_names(inputs: Any) -> list[str]:
     return [f"view {number}" for number in range(1, len(inputs) + 1)]
 
 
+def is_folder(path: str) -> bool:
+    return storage.filesystem(path).isdir(path) if storage.is_url(path) else os.path.isdir(path)
+
+
 def _open_path(path: str, options: InputOptions, affinity: Any) -> Dataset:
     shown, suffix = storage.redact(path), os.path.splitext(path.rstrip("/"))[1].lower()
     if not storage.exists(path):
         raise InputError(f"{shown} does not exist")
-    is_folder = (
-        storage.filesystem(path).isdir(path) if storage.is_url(path) else os.path.isdir(path)
-    )
-    if is_folder and any(storage.exists(f"{path.rstrip('/')}/{mark}") for mark in _ZARR_MARKS):
+    folder = is_folder(path)
+    if folder and any(storage.exists(f"{path.rstrip('/')}/{mark}") for mark in _ZARR_MARKS):
         import zarr
 
         root = zarr.open(storage.absolute(path), mode="r")
         if isinstance(root, zarr.Group) and "obs" in root and "var" in root:
             return _open_anndata(path, options, affinity)
-        return _open_zarr(root, shown, options)
-    if is_folder and suffix == ".zarr":
+        dataset = _open_zarr(root, shown, options)
+        dataset.values.path = storage.absolute(path)  # a remote store does not tell its URL
+        return dataset
+    if folder and suffix == ".zarr":
         raise InputError(f"{shown} is not a Zarr store: it has no zarr.json, .zarray or .zgroup")
-    if is_folder or suffix == ".h5":
+    if folder or suffix == ".h5":
         from specclust_dask.inputs.tenx import open_tenx
 
         return open_tenx(path, options)
     if suffix == ".h5ad":
         return _open_anndata(path, options, affinity)
     if suffix == ".npy":
-        with storage.open_file(path) as file:
-            return _open_matrix(np.load(file), options)
+        return _open_matrix(_read_npy(path), options)
     is_matrix = suffix == ".npz" or ".mtx" in os.path.basename(path).lower()
     return _open_table(path, options, affinity, is_matrix)
+
+
+def _read_npy(path: str) -> np.ndarray:
+    try:
+        with storage.open_file(path) as file:
+            return np.lib.format.read_array(file)
+    except ValueError as error:
+        raise InputError(f"{storage.redact(path)} cannot be read: {error}") from None
 
 
 def _open_anndata(data: Any, options: InputOptions, affinity: Any) -> Dataset:
@@ -115,10 +127,8 @@ def _open_zarr(root: Any, name: str, options: InputOptions) -> Dataset:
         members = root.members(max_depth=2)
         keys = sorted(path for path, item in members if len(getattr(item, "shape", ())) == 2)
         if options.key or len(keys) != 1:
-            listed = ", ".join(keys[:12]) or "none"
-            raise InputError(
-                f"{name} has no array {key!r} (its 2-D arrays: {listed}){suggest(key, keys)}"
-            )
+            hint = f"(its 2-D arrays: {listed(keys, 12)}){suggest(key, keys)}"
+            raise InputError(f"{name} has no array {key!r} {hint}")
         key, notes = keys[0], [f"Using {keys[0]}, the only 2-D array."]
     return replace(_open_matrix(root[key], replace(options, key=None)), notes=notes)
 

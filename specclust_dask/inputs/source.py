@@ -1,6 +1,5 @@
 """Rows that tasks can read: the one shape every input takes."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from specclust_dask.blocks.exchange import Mailbox, exchange
 from specclust_dask.blocks.layout import block_bounds, block_of, spans
 from specclust_dask.blocks.reduce import stack
 from specclust_dask.errors import InputError
-from specclust_dask.runtime import workers
+from specclust_dask.runtime import storage, workers
 from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.tasks import Blocks
 
@@ -33,6 +32,10 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, executor: Executor, bounds: np.ndarray) -> Blocks:
         """The rows, cut at `bounds`."""
+
+    def read(self, executor: Executor) -> Any:
+        """All rows, in this process."""
+        return stack(self.blocks(executor, self.bounds()).get())
 
 
 class MemorySource(Source):
@@ -62,17 +65,17 @@ def _published(client: Any, values: Any, bounds: np.ndarray) -> list[Any]:
 
 
 class SlicedSource(Source):
-    """A stored array that each task slices for itself, such as a Zarr array."""
+    """A stored array that each task slices for itself. Every worker must find its `path`."""
 
-    def __init__(self, array: Any) -> None:
-        self.array, self.shape = array, tuple(array.shape)
+    def __init__(self, array: Any, path: str | None = None) -> None:
+        self.array, self.path, self.shape = array, path, tuple(array.shape)
 
     def blocks(self, executor: Executor, bounds: np.ndarray) -> Blocks:
         # Zarr reads chunks that it cannot find as zeros, without an error.
-        folder = getattr(getattr(self.array, "store", None), "root", None)
-        client = executor.client
-        if folder and client is not None and not workers.all_find(client, os.fspath(folder)):
-            raise InputError(f"{folder} must be on storage that every worker sees")
+        elsewhere = not workers.in_this_process(executor.client)
+        if self.path and elsewhere and not workers.all_find(executor.client, self.path):
+            shown = storage.redact(self.path)
+            raise InputError(f"{shown} must be on storage that every worker sees")
         return executor.map(_read, self.array, spans(bounds))
 
 

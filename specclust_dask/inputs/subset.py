@@ -10,6 +10,9 @@ from specclust_dask.inputs.source import MemorySource, Source
 from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.tasks import Blocks
 
+# How a true-or-false column that chooses a subset may be spelt, in lower case.
+YES, NO = ("true", "yes", "y", "t", "1", "1.0"), ("false", "no", "n", "f", "0", "0.0", "", "na")
+
 
 class Subset(Source):
     """The sorted `rows` of `whole`; of a `square` matrix, the same columns too."""

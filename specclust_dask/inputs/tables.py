@@ -8,13 +8,12 @@ import pandas as pd
 
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset, InputOptions
+from specclust_dask.inputs.names import distinct_names, listed, name_key
 from specclust_dask.inputs.source import MemorySource
+from specclust_dask.inputs.subset import NO, YES
 from specclust_dask.inputs.tables_cells import (
     as_text,
-    distinct_names,
     is_among,
-    listed,
-    name_key,
     parse_numbers,
     text_array,
     with_numbers,
@@ -27,7 +26,6 @@ from specclust_dask.settings import suggest
 
 LEAST_GENES = 500
 _TOTALS = ("total", "totals", "total:", "grand total", "sum", "mean", "average")
-_YES, _NO = ("true", "yes", "y", "t", "1", "1.0"), ("false", "no", "n", "f", "0", "0.0", "", "na")
 
 
 def open_table(data: Any, options: InputOptions) -> Dataset:
@@ -46,7 +44,7 @@ def load_table(data: Any, options: InputOptions) -> RawTable:
         names_rows = options.transpose and not is_number(first[0])
         return names_rows or has_id_name(first[0] or "?") or names_columns(first, body)
 
-    def is_text(place: int, name: str) -> bool:
+    def is_text(name: str) -> bool:
         return name_key(name) in named or has_id_name(name)
 
     if isinstance(data, pd.DataFrame):
@@ -188,8 +186,8 @@ def _subset(frame: pd.DataFrame, subset: str) -> tuple[str, np.ndarray]:
         number = parse_numbers(pd.Series([value]))[0][0]
         rows = rows if rows.any() else parse_numbers(frame[column])[0] == number
     else:
-        rows = is_among(text, _YES)
-        if not (rows | is_among(text, _NO)).all():
+        rows = is_among(text, YES)
+        if not (rows | is_among(text, NO)).all():
             raise InputError(f"subset: {column!r} is not true or false; write {column}=VALUE")
     if not rows.any():
         raise InputError(f"subset {subset!r} leaves no rows; it holds {listed(text.unique())}")

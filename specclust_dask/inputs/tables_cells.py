@@ -26,21 +26,6 @@ _DECIMAL = {
 }
 
 
-def name_key(name: Any) -> str:
-    """A column's name without regard to letter case and outer spaces."""
-    return str(name).strip().casefold()
-
-
-def distinct_names(names: Iterable[Any]) -> list[str]:
-    """Names as text, with a number after each repeat."""
-    seen: Counter[str] = Counter()
-    distinct = []
-    for name in (str(name).strip() for name in names):
-        seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return distinct
-
-
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells use, or None if they could be read either way, like 1,234."""
     votes = Counter(
@@ -116,9 +101,3 @@ def locate(column: pd.Series, position: int) -> str:
     """A cell and its content, for a message. The index holds the rows as the user knows them."""
     row, content = column.index[position], str(column.iloc[position])[:40]
     return f"row {row}, column {column.name!r} holds {content!r}"
-
-
-def listed(names: Iterable[Any], most: int = 8) -> str:
-    names = list(names)
-    shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

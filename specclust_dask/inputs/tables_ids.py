@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from specclust_dask.inputs.tables_cells import DATE, as_text, matches, name_key, parse_numbers
+from specclust_dask.inputs.names import name_key
+from specclust_dask.inputs.tables_cells import DATE, as_text, matches, parse_numbers
 
 _WHO = (
     "patient|pat|pt|subject|subj|sample|participant|person|case|record|cell|donor|individual|"

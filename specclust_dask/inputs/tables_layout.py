@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from specclust_dask.errors import InputError
-from specclust_dask.inputs.tables_cells import NUMERIC_GAPS, decimal_mark, distinct_names
+from specclust_dask.inputs.names import distinct_names
+from specclust_dask.inputs.tables_cells import NUMERIC_GAPS, decimal_mark
 
 Rows = list[list[str]]
 HeaderTest = Callable[[list[str], Rows], bool]

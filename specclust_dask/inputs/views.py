@@ -9,9 +9,9 @@ import pandas as pd
 
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset, InputOptions
-from specclust_dask.inputs.source import MemorySource, Source
+from specclust_dask.inputs.names import listed, name_key
+from specclust_dask.inputs.source import MemorySource
 from specclust_dask.inputs.subset import Subset
-from specclust_dask.inputs.tables_cells import listed, name_key
 from specclust_dask.runtime.executor import Executor
 
 
@@ -90,7 +90,7 @@ def _join(datasets: dict[str, Dataset], subsetted: list[str]) -> Dataset:
         rows = cohort.get_indexer(ids[name])
         if dataset.comparison is not None:
             comparison = np.full(len(cohort), "", object) if comparison is None else comparison
-            comparison[rows[rows >= 0]] = _collect(dataset.comparison)[rows >= 0]
+            comparison[rows[rows >= 0]] = dataset.comparison.read(Executor())[rows >= 0]
         views.append(_view(name, dataset, rows))
     _check_overlap(views, cohort)
     views = [view for view in views if view.values.shape[1]]
@@ -112,14 +112,10 @@ def _join(datasets: dict[str, Dataset], subsetted: list[str]) -> Dataset:
     )
 
 
-def _collect(column: Source) -> np.ndarray:
-    return np.concatenate(column.blocks(Executor(), column.bounds()).get())
-
-
 def _ids(name: str, dataset: Dataset) -> pd.Index:
     if dataset.row_names is None:
         return pd.RangeIndex(1, dataset.n_rows + 1)
-    ids = pd.Index(_collect(dataset.row_names), dtype=object)
+    ids = pd.Index(dataset.row_names.read(Executor()), dtype=object)
     if (ids == "").any():
         raise InputError(f"view {name!r}: data row {(ids == '').argmax() + 1} has no ID to join by")
     if ids.has_duplicates:

@@ -58,8 +58,5 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     if not isinstance(stored, dict) or stored.get("format") != FORMAT:
         raise InputError(f"{storage.redact(path)} is not a specclust model")
     if stored["version"] > VERSION:
-        raise InputError(
-            f"{storage.redact(path)} has model format {stored['version']}, and this release reads "
-            f"up to {VERSION}: upgrade specclust-dask"
-        )
+        raise archive.NewerFormatError(storage.redact(path), stored["version"], VERSION)
     return stored["model"]

@@ -11,10 +11,11 @@ from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.outputs import charts
 from specclust_dask.outputs.charts_svg import draw
 from specclust_dask.outputs.markers import Markers, find_markers
-from specclust_dask.outputs.report_sample import cluster_sizes, count_pairs, draw_sample
+from specclust_dask.outputs.report_sample import count_pairs, draw_sample
 from specclust_dask.outputs.result import Result
 from specclust_dask.runtime.run import Run
 from specclust_dask.selection.agreement import rand_of_table
+from specclust_dask.settings import PRECOMPUTED_AFFINITIES
 
 _LEAKY = 0.3
 _MOST_MESSAGES, _LONGEST_MESSAGE = 200, 2000
@@ -32,10 +33,10 @@ def write_report(
     result: Result, dataset: Dataset, summary: dict[str, Any], run: Run, path: Any
 ) -> None:
     diagnostics, k = result.diagnostics, result.n_clusters
-    sizes = np.array(diagnostics.get("cluster_sizes") or cluster_sizes(result.labels, k))
+    sizes = np.array(diagnostics["cluster_sizes"])
     sample = draw_sample(result.labels, result.embedding, result.bounds, sizes)
     parameters = summary.get("parameters", {})
-    is_matrix = str(parameters.get("affinity")).startswith("precomputed")
+    is_matrix = parameters.get("affinity") in PRECOMPUTED_AFFINITIES
     picture = charts.picture(sample, None if is_matrix else dataset, run.executor)
     has_columns = dataset.genes is not None or not is_matrix
     markers = find_markers(dataset, sample, run.executor) if has_columns else None
@@ -55,7 +56,7 @@ def write_report(
         _plot(charts.convergence(diagnostics)),
         '</div><div class="row">',
         _section("Checks", "", _table(_checks(diagnostics))),
-        _times(summary.get("stage_seconds") or diagnostics.get("stage_seconds", {})),
+        _times(summary.get("stage_seconds", {})),
         "</div>",
         _section("What was done", "", _list(diagnostics["notes"])) if diagnostics["notes"] else "",
         _folded("Parameters", parameters),

@@ -8,7 +8,7 @@ import numpy as np
 
 from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.random import generator
-from specclust_dask.blocks.reduce import combine, stacked, total
+from specclust_dask.blocks.reduce import combine, stacked
 from specclust_dask.inputs.source import MemorySource, Source
 from specclust_dask.inputs.subset import Subset
 from specclust_dask.runtime.executor import Executor
@@ -35,14 +35,6 @@ class Sample:
     rank: np.ndarray
     embedding: np.ndarray
     sizes: np.ndarray
-
-
-def cluster_sizes(labels: Blocks, n_clusters: int) -> np.ndarray:
-    return total(labels.map(_count, n_clusters)).get()
-
-
-def _count(labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    return np.bincount(labels[labels >= 0], minlength=n_clusters)
 
 
 def draw_sample(labels: Blocks, embedding: Blocks, bounds: np.ndarray, sizes: np.ndarray) -> Sample:

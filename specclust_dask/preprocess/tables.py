@@ -9,8 +9,9 @@ import pandas as pd
 from specclust_dask.blocks.reduce import sample_rows
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
+from specclust_dask.inputs.names import listed, name_key
 from specclust_dask.inputs.source import BlockSource, MemorySource, Source
-from specclust_dask.inputs.tables_cells import listed, locate, name_key
+from specclust_dask.inputs.tables_cells import locate
 from specclust_dask.inputs.tables_numbers import read_numbers
 from specclust_dask.preprocess.table_columns import MAX_LEVELS, kind_of, read_levels
 from specclust_dask.preprocess.table_gaps import Donors, choose_donors, two_valued
@@ -99,9 +100,9 @@ class TableTransform:
                 f"X has {source.shape[1]} features, but the model is expecting "
                 f"{len(self.numbers)} features as input"
             )
-        blocks = source.blocks(run.executor, source.bounds()).get()
-        dense = [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]
-        return pd.DataFrame(np.concatenate(dense), columns=names or self.numbers)
+        values = source.read(run.executor)
+        dense = values if isinstance(values, np.ndarray) else values.toarray()
+        return pd.DataFrame(dense, columns=names or self.numbers)
 
 
 def fit_table(dataset: Dataset, settings: Settings, run: Run) -> tuple[Source, TableTransform]:

@@ -16,8 +16,8 @@ from specclust_dask.blocks.layout import block_bounds, block_of, spans
 from specclust_dask.blocks.reduce import sample_rows, take
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.dataset import Dataset
+from specclust_dask.inputs.names import listed
 from specclust_dask.inputs.source import BlockSource, Source
-from specclust_dask.inputs.tables_cells import listed
 from specclust_dask.inputs.views import View
 from specclust_dask.neighbors.features import dense
 from specclust_dask.preprocess.table_gaps import MAX_DONORS, Donors, make_donors

@@ -1,5 +1,6 @@
 """Where Numba keeps compiled kernels, also when the package and the home folder are read-only."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -22,11 +23,14 @@ def ensure_writable() -> None:
         sys.modules["numba"].core.config.reload_config()
 
 
-def is_empty() -> bool:
-    """Whether this is the first run since installing."""
+def announce_compiling() -> None:
+    """Explains the wait, if this is the first run since installing."""
     place = next(filter(_can_write, _places()), _PACKAGE)
     folder = "neighbors/__pycache__" if place == _PACKAGE else "neighbors_*"
-    return not any(place.glob(f"{folder}/*.nbi"))
+    if not any(place.glob(f"{folder}/*.nbi")):
+        logging.getLogger("specclust_dask").warning(
+            "Compiling kernels, which only the first run after installing does."
+        )
 
 
 def _places() -> list[Path]:
