@@ -5,22 +5,19 @@ from typing import Any
 import numpy as np
 
 from specclust_dask.blocks.exchange import Mailbox, exchange
-from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.random import generator
 from specclust_dask.blocks.reduce import stacked, total
 from specclust_dask.eigen import multilevel, subspace
 from specclust_dask.eigen.pairs import Eigenpairs
 from specclust_dask.graph.aggregates import Hierarchy
 from specclust_dask.graph.block import LANES, Rows
-from specclust_dask.graph.halo import Border, extend, with_halo
+from specclust_dask.graph.halo import Border, extend
 from specclust_dask.graph.laplacian import Laplacian
 from specclust_dask.graph.sparse import SparseGraph
 from specclust_dask.runtime.run import Run
 
 _RANDOM_COLUMNS = 2  # they find what the aggregates hide
 _RESOLUTION = 4e-9  # of an eigenvalue, relative to the whole spectrum
-
-Basis = list[np.ndarray]
 
 
 def solve_iteratively(
@@ -38,52 +35,49 @@ def solve_iteratively(
     width = -(-max(count, needed + 1 + _RANDOM_COLUMNS) // LANES) * LANES
     rows, borders, hierarchies = graph.rows, graph.borders, graph.hierarchies
 
-    aggregates, n_aggregates = graph.aggregates()
-    block_terms = hierarchies, extras, masses, spans(graph.aggregate_bounds), n_aggregates
-    columns, problem = with_halo(
-        borders, aggregates, multilevel.describe_aggregates, *block_terms
-    ).unzip(2)
+    problem = hierarchies.map(multilevel.describe_aggregates, extras, masses, graph.n_aggregates)
     coarse = stacked(problem).then(multilevel.solve_coarse, width - _RANDOM_COLUMNS)
     start, shift, floor = coarse.then(_start_of).unzip(3)
-    smoothers = rows.map(multilevel.make_smoother, hierarchies, extras, masses, columns, shift)
-    block = rows, hierarchies, smoothers, borders
-    bases, outboxes = run.executor.map(
+    smoothers = rows.map(multilevel.make_smoother, hierarchies, extras, masses, shift)
+    block, operator = (rows, hierarchies, smoothers, borders), (rows, extras, masses)
+    vectors, outboxes = run.executor.map(
         _first_basis, start, width, seed, rows.numbers, masses, *block
     ).unzip(2)
-    del aggregates, columns, problem
+    # X, P and W are blocks of their own, so that a worker that spills reads only what a pass uses.
+    basis = [vectors]
+    del problem, vectors
 
     history: list[np.ndarray] = []
     ritz = measured = None
     while True:
-        projections = total(exchange(outboxes, _project, bases, rows, extras, masses, heavy=False))
+        projections = total(exchange(outboxes, _project, *operator, *basis, heavy=False))
         ritz = projections.then(subspace.rayleigh_ritz, ritz, measured)
-        bases, outboxes = bases.map(_advance, ritz, borders).unzip(2)
+        outboxes, *basis = borders.map(_advance, ritz, *basis).unzip(min(len(basis), 2) + 1)
         del projections
         history.append(ritz.then(getattr, "values").get())
         converged = _has_converged(history, needed, tolerance, floor.get())
         is_last = converged or len(history) > max_iter
         targets, tops, sums = exchange(
-            outboxes, _residuals, bases, history[-1], rows, extras, masses, hierarchies, heavy=False
+            outboxes, _residuals, *operator, basis[0], history[-1], hierarchies, heavy=False
         ).unzip(3)
         measured, squares = total(sums).unzip(2)
         del sums, outboxes
         if is_last:
-            del targets, tops
+            del targets, tops, basis[1:]
             break
         correction = coarse.then(multilevel.Coarse.solve, stacked(tops))
-        bases, outboxes = bases.map(_grow_basis, correction, targets, *block).unzip(2)
-        del targets, tops, correction
+        directions, outboxes = targets.map(_precondition, correction, *block).unzip(2)
+        basis.append(directions)
+        del targets, tops, correction, directions
         run.record(
             spectrum=history[-1].clip(0).tolist(),
             residuals=np.sqrt(squares.get()[:needed]).tolist(),
             iterations=len(history) - 1,
         )
-        bases, outboxes, ritz, measured = run.save_point((bases, outboxes, ritz, measured))
-    vectors = bases.map(_vectors)
-    del bases
+        basis, outboxes, ritz, measured = run.save_point((basis, outboxes, ritz, measured))
     values = history[-1].clip(0)
     residuals = np.sqrt(squares.get())
-    return Eigenpairs(values, vectors, residuals, "randomized", len(history) - 1, converged)
+    return Eigenpairs(values, basis[0], residuals, "randomized", len(history) - 1, converged)
 
 
 def _has_converged(history: list[np.ndarray], needed: int, tolerance: float, floor: float) -> bool:
@@ -114,36 +108,36 @@ def _first_basis(
     hierarchy: Hierarchy,
     smoother: multilevel.Smoother,
     border: Border,
-) -> tuple[Basis, Mailbox]:
+) -> tuple[np.ndarray, Mailbox]:
     padded = np.pad(start, ((0, 0), (0, width - start.shape[1])))
     vectors = multilevel.refine(padded, None, rows, hierarchy, smoother)
     shape = len(vectors), width - start.shape[1]
     noise = generator(seed, "eigen", number).random(shape, np.float32) - 0.5
     vectors[:, start.shape[1] :] = noise / np.sqrt(masses)[:, None]
-    return [vectors], border.outbox(vectors)
+    return vectors, border.outbox(vectors)
 
 
 def _project(
-    inbox: Mailbox, basis: Basis, rows: Rows, extras: np.ndarray, masses: np.ndarray
+    inbox: Mailbox, rows: Rows, extras: np.ndarray, masses: np.ndarray, *basis: np.ndarray
 ) -> np.ndarray:
     return subspace.project(basis, rows.laplace(extend(inbox, basis[-1]), extras), masses)
 
 
-def _advance(basis: Basis, ritz: subspace.Ritz, border: Border) -> tuple[Basis, Mailbox]:
-    basis = subspace.mix(basis, ritz.coefficients.astype(np.float32))
-    return basis, border.outbox(basis[0])
+def _advance(border: Border, ritz: subspace.Ritz, *basis: np.ndarray) -> tuple[Any, ...]:
+    mixed = subspace.mix(basis, ritz.coefficients.astype(np.float32))
+    return border.outbox(mixed[0]), *mixed
 
 
 def _residuals(
     inbox: Mailbox,
-    basis: Basis,
-    values: np.ndarray,
     rows: Rows,
     extras: np.ndarray,
     masses: np.ndarray,
+    vectors: np.ndarray,
+    values: np.ndarray,
     hierarchy: Hierarchy,
 ) -> tuple[Any, ...]:
-    vectors, values = basis[0], values.astype(np.float32)
+    values = values.astype(np.float32)
     unit = max(values[-1], np.float32(1))  # squares must fit float32
     residuals = rows.laplace(extend(inbox, vectors), extras)
     measured, squares = np.zeros((2, len(values), len(values))), np.zeros(len(values))
@@ -155,21 +149,16 @@ def _residuals(
         residuals[part] -= weighted
         squares += (1 / masses[part]) @ np.square(residuals[part] / unit)
     *targets, top = residuals, *multilevel.restrict(residuals, hierarchy)
-    return targets, top, (measured, squares * float(unit) ** 2)
+    return targets, (hierarchy.aggregates[: len(top)], top), (measured, squares * float(unit) ** 2)
 
 
-def _grow_basis(
-    basis: Basis,
-    correction: np.ndarray,
+def _precondition(
     targets: list[np.ndarray],
+    correction: np.ndarray,
     rows: Rows,
     hierarchy: Hierarchy,
     smoother: multilevel.Smoother,
     border: Border,
-) -> tuple[Basis, Mailbox]:
+) -> tuple[np.ndarray, Mailbox]:
     directions = multilevel.refine(correction, targets, rows, hierarchy, smoother)
-    return [*basis, directions], border.outbox(directions)
-
-
-def _vectors(basis: Basis) -> np.ndarray:
-    return basis[0]
+    return directions, border.outbox(directions)

@@ -1,6 +1,7 @@
 """The preconditioner: an exact solve on the aggregates, refined level by level inside blocks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from specclust_dask.eigen.dense import scaled_laplacian, smallest_pairs
 from specclust_dask.graph.aggregates import Hierarchy
 from specclust_dask.graph.block import Rows
 from specclust_dask.neighbors.brute import as_points, sum_by_group
+
+_SWEEPS = 2
 
 
 @dataclass
@@ -22,9 +25,11 @@ class Coarse:
     factor: np.ndarray  # Cholesky, of the scaled Laplacian plus `shift`
     shift: float
 
-    def solve(self, residuals: np.ndarray) -> np.ndarray:
+    def solve(self, parts: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        """From the blocks' aggregates, and their residuals there."""
         from scipy.linalg import cho_solve
 
+        residuals = sum_by_group(parts[1], parts[0], len(self.scales))
         scaled = cho_solve((self.factor, True), residuals * self.scales, check_finite=False)
         return as_points(scaled * self.scales)
 
@@ -35,29 +40,27 @@ class Smoother(Sized):
 
     extras: list[np.ndarray]
     steps: list[np.ndarray]
-    aggregates: np.ndarray  # of the last level's rows, then of the halo
 
 
 def describe_aggregates(
-    aggregates: np.ndarray,
-    hierarchy: Hierarchy,
-    extras: np.ndarray,
-    masses: np.ndarray,
-    own: slice,
-    n_aggregates: int,
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """The last level's columns as aggregates, and the block's rows of the coarse problem."""
-    top, local = hierarchy.levels[-1], aggregates[: len(masses)] - own.start
-    columns = np.concatenate([np.arange(own.start, own.stop), aggregates[len(masses) :]])
-    weights = top.contract(None, top.n_rows, columns, n_aggregates).to_scipy()
-    return columns, (weights, np.bincount(local, extras), np.bincount(local, masses))
+    hierarchy: Hierarchy, extras: np.ndarray, masses: np.ndarray, n_aggregates: int
+) -> tuple[Any, ...]:
+    """The block's aggregates, and its share of their weights, extras and masses."""
+    top = hierarchy.levels[-1]
+    for parents in hierarchy.parents:
+        extras, masses = np.bincount(parents, extras), np.bincount(parents, masses)
+    weights = top.to_scipy(hierarchy.aggregates, n_aggregates)
+    return hierarchy.aggregates[: top.n_rows], weights, extras, masses
 
 
-def solve_coarse(problem: tuple[np.ndarray, ...], count: int) -> Coarse:
+def solve_coarse(problem: tuple[Any, ...], count: int) -> Coarse:
     from scipy.linalg import cholesky
+    from scipy.sparse import coo_array
 
-    weights, extras, masses = problem
-    dense = weights.toarray()  # type: ignore[attr-defined]
+    owners, shares = problem[0], problem[1].tocoo()
+    extras, masses = (np.bincount(owners, values) for values in problem[2:])
+    entries = shares.data.astype(np.float64), (owners[shares.row], shares.col)
+    dense = coo_array(entries, (len(masses), len(masses))).toarray()
     matrix = scaled_laplacian((dense + dense.T) / 2, extras, masses)
     values, vectors = smallest_pairs(matrix, count)
     # Just enough to make it definite: the modes below the shift are in the subspace already.
@@ -72,10 +75,9 @@ def make_smoother(
     hierarchy: Hierarchy,
     extras: np.ndarray,
     masses: np.ndarray,
-    aggregates: np.ndarray,
     shift: float,
 ) -> Smoother:
-    smoother, extras = Smoother([], [], aggregates), extras + shift * masses
+    smoother, extras = Smoother([], []), extras + shift * masses
     for level, parents in zip([rows, *hierarchy.levels], hierarchy.parents, strict=False):
         sums = level.sums()
         loops = level.strongest(np.arange(level.n_rows))[0]
@@ -107,16 +109,18 @@ def refine(
     Without targets it only smooths, gently enough to keep the columns independent.
     """
     levels = [rows, *hierarchy.levels]
-    values = coarse.take(smoother.aggregates, axis=0)
+    values = coarse.take(hierarchy.aggregates, axis=0)
     for depth in reversed(range(len(hierarchy.parents))):
         level, above = levels[depth], levels[depth + 1]
-        halo = np.arange(above.n_rows, above.n_columns, dtype=np.int32)
+        halo = hierarchy.halo_parents
+        if depth:
+            halo = np.arange(above.n_rows, above.n_columns, dtype=np.int32)
         values = aligned_take(values, np.concatenate([hierarchy.parents[depth], halo]))
         extras, steps = smoother.extras[depth], smoother.steps[depth]
         if targets is None:  # without the shift, so that null vectors stay exact
             terms = np.zeros_like(extras), np.zeros(values.shape, np.float32), 0.8 * steps
         else:
             terms = extras, targets[depth], steps
-        for _ in range(2 if depth or targets is None else 1):  # coarse sweeps are cheap
+        for _ in range(_SWEEPS):
             level.relax(values, *terms)
     return values[: rows.n_rows]

@@ -1,5 +1,6 @@
 """The dense algebra of LOBPCG: tall products on one block, and the small Rayleigh-Ritz step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ def chunks(vectors: np.ndarray) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(vectors), step)]
 
 
-def project(basis: list[np.ndarray], product: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def project(basis: Sequence[np.ndarray], product: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """SᵀLW and SᵀMW, where S is the basis, W its last part and LW the product."""
     width = product.shape[1]
     sums = np.zeros((2, len(basis), width, width))
@@ -28,7 +29,7 @@ def project(basis: list[np.ndarray], product: np.ndarray, masses: np.ndarray) ->
     return sums.reshape(2, -1, width)
 
 
-def mix(basis: list[np.ndarray], coefficients: np.ndarray) -> list[np.ndarray]:
+def mix(basis: Sequence[np.ndarray], coefficients: np.ndarray) -> list[np.ndarray]:
     """The basis times the coefficients, in parts as wide as those of the basis."""
     width = basis[0].shape[1]
     mixed = [aligned_empty(basis[0].shape) for _ in range(coefficients.shape[1] // width)]

@@ -7,71 +7,124 @@ import numpy as np
 
 from specclust_dask.blocks.sized import Sized
 from specclust_dask.graph.block import Rows
-from specclust_dask.neighbors.brute import as_points, renumber
+from specclust_dask.neighbors.brute import as_indices, as_points, renumber
 
 _STRONG = 0.25  # of a node's heaviest edge
-_WORTH_KEEPING = 0.4  # the most entries of a level, as a share of those of the level below
+_WORTH_KEEPING = 0.25  # the most entries of a level, as a share of those of the level below
 _LOOSE = 0.1  # of the usual share of a node's volume on its heaviest edge
+_LIGHT = 0.1  # of an aggregate's even share of the volume
+
+
+@dataclass
+class Merges(Sized):
+    """What a block can merge by itself. `parents[0]` groups the nodes, and so on up."""
+
+    parents: list[np.ndarray]
+    groups: np.ndarray  # per node, its group in the last grouping
+    homes: np.ndarray  # per such group, its aggregate in the block, or -1 if it is left over
 
 
 @dataclass
 class Hierarchy(Sized):
     """`parents[0]` groups the nodes into the rows of `levels[0]`, and so on up.
 
-    Every level keeps the block's halo as it is. The rows of the last are the block's aggregates.
+    The rows of the last level are the aggregates that the block's nodes belong to. On every level,
+    the halo is the aggregates that the nodes' halo belongs to.
     """
 
     parents: list[np.ndarray]
     levels: list[Rows]
-
-    def aggregates(self) -> np.ndarray:
-        """Each node's row in the last level."""
-        groups = self.parents[-1]
-        for parents in self.parents[-2::-1]:
-            groups = groups[parents]
-        return groups
+    aggregates: np.ndarray  # the number in the whole graph of each column of the last level
+    halo_parents: np.ndarray  # per node of the halo, its column in the first level
 
 
-def coarsen(rows: Rows, degrees: np.ndarray, target: int) -> tuple[Hierarchy, np.ndarray]:
-    """Levels down to at most `target` aggregates, and the finest grouping of the nodes.
+def merge_locally(rows: Rows, degrees: np.ndarray, target: int) -> tuple[Merges, np.ndarray]:
+    """About `target` aggregates, and the finest grouping of the nodes.
 
-    Islands stay apart while there is room.
+    Islands stay apart while there is room. Scraps of other blocks' clusters take none of it.
     """
     steps: list[np.ndarray] = []
-    hierarchy, volumes, entries = Hierarchy([], []), degrees.astype(np.float64), len(rows.indices)
-    while rows.n_rows > target or not steps:
-        parents = _merge(rows, volumes, target)
-        if steps and rows.n_rows - parents.max() - 1 < 0.05 * (rows.n_rows - target):
-            parents = _lump(volumes, target)
-        steps.append(parents)
-        if hierarchy.levels and len(rows.indices) > _WORTH_KEEPING * entries:
-            hierarchy.levels.pop()
-            parents = parents[hierarchy.parents.pop()]
-        else:
-            entries = len(rows.indices)
+    kept: list[np.ndarray] = []
+    volumes, entries = degrees.astype(np.float64), len(rows.indices)
+    while True:
+        parents, goal = _merge(rows, volumes, target)
         count = int(parents.max()) + 1
-        halo = np.arange(count, count + rows.n_columns - rows.n_rows, dtype=np.int32)
-        rows = rows.contract(steps[-1], count, np.concatenate([steps[-1], halo]), count + len(halo))
-        volumes = np.bincount(steps[-1], volumes).astype(np.float64)
-        hierarchy.parents.append(parents)
-        hierarchy.levels.append(rows)
-    return hierarchy, steps[0]
+        if steps and rows.n_rows - count <= 0.05 * (rows.n_rows - goal):
+            break
+        steps.append(parents)
+        if kept and len(rows.indices) > _WORTH_KEEPING * entries:
+            kept[-1] = parents[kept[-1]]
+        else:
+            kept.append(parents)
+            entries = len(rows.indices)
+        halo = np.full(rows.n_columns - rows.n_rows, -1, np.int32)
+        rows = rows.contract(parents, count, np.concatenate([parents, halo]), count)
+        volumes = np.bincount(parents, volumes)
+        if count <= target:
+            break
+    groups = kept[-1]
+    for parents in kept[-2::-1]:
+        groups = groups[parents]
+    # The lightest aggregate is there for whatever finds no other.
+    heaviest = np.argsort(-volumes, kind="stable")[: target + 1]
+    homes = np.full(len(volumes), -1, np.int32)
+    homes[np.append(np.sort(heaviest[:target]), heaviest[target:])] = np.arange(len(heaviest))
+    return Merges(kept, groups, homes), steps[0]
 
 
-def _merge(rows: Rows, volumes: np.ndarray, target: int) -> np.ndarray:
+def _merge(rows: Rows, volumes: np.ndarray, target: int) -> tuple[np.ndarray, int]:
+    """Each row's group, and the fewest groups that were allowed."""
     from specclust_dask.graph import kernels
 
-    _, _, heaviest = rows.strongest(np.arange(rows.n_rows))
-    linked = heaviest > 0
-    usual = np.median(heaviest[linked] / volumes[linked]) if linked.any() else 0.0
-    floors = as_points(np.maximum(_STRONG * heaviest, _LOOSE * usual * volumes))
+    _, _, heaviest = rows.strongest(np.arange(rows.n_rows), rows.n_rows)
+    linked = np.flatnonzero(heaviest)
+    floors = _STRONG * heaviest
+    if len(linked):
+        linked = linked[:: len(linked) // 4096 + 1]
+        shares = heaviest[linked] / volumes[linked]
+        usual = np.quantile(shares, 0.5, weights=volumes[linked], method="inverted_cdf")
+        floors = as_points(np.maximum(floors, _LOOSE * usual * volumes))
+    is_light = volumes < _LIGHT * volumes.sum() / target
+    is_scrap = is_light & (heaviest <= floors) & (rows.sums() < 0.99 * volumes)
+    goal = min(target + int(is_scrap.sum()), rows.n_rows)
     groups = np.full(rows.n_rows, -1, np.int32)
-    most_members = min(math.ceil(rows.n_rows / target), 16)
-    kernels.aggregate(*rows.arrays, floors, most_members, max(rows.n_rows - target, 0), groups)
-    return renumber(groups, rows.n_rows)[1]
+    most_members = min(math.ceil((rows.n_rows - goal) / target) + 1, 16)
+    kernels.aggregate(*rows.arrays, floors, most_members, rows.n_rows - goal, groups)
+    return renumber(groups, rows.n_rows)[1], goal
 
 
-def _lump(volumes: np.ndarray, target: int) -> np.ndarray:
-    """When islands alone outnumber the target, the lightest share one aggregate."""
-    ranks = np.argsort(np.argsort(-volumes, kind="stable"))
-    return np.minimum(ranks, target - 1).astype(np.int32)
+def name_aggregates(merges: Merges, own: slice) -> np.ndarray:
+    """Each node's aggregate in the whole graph, or -1."""
+    return as_indices(np.where(merges.homes < 0, -1, own.start + merges.homes))[merges.groups]
+
+
+def adopt(aggregates: np.ndarray, rows: Rows, merges: Merges, n_aggregates: int) -> np.ndarray:
+    """Each group that is left over joins the aggregate that it has most weight to, in any block."""
+    own, count = aggregates[: rows.n_rows], len(merges.homes)
+    links = rows.contract(np.where(own < 0, merges.groups, -1), count, aggregates, n_aggregates)
+    return np.where(own < 0, links.strongest(np.full(count, -1))[1][merges.groups], own)
+
+
+def lump(aggregates: np.ndarray, own: slice) -> np.ndarray:
+    return np.where(aggregates < 0, np.int32(own.stop - 1), aggregates)
+
+
+def build_hierarchy(
+    aggregates: np.ndarray, rows: Rows, merges: Merges, n_aggregates: int
+) -> Hierarchy:
+    """From the aggregate of each column."""
+    own, tops = renumber(aggregates[: rows.n_rows], n_aggregates)
+    outer, halo = renumber(aggregates[rows.n_rows :], n_aggregates)
+    of_groups = np.empty(len(merges.homes), np.int32)
+    of_groups[merges.groups] = tops
+    *lower, last = merges.parents
+    parents = [*lower, of_groups[last]]
+    levels: list[Rows] = []
+    counts = [len(above) for above in parents[1:]] + [len(own)]
+    halo_parents = columns = halo + np.int32(counts[0])
+    for groups, count in zip(parents, counts, strict=True):
+        if levels:
+            columns = np.arange(count, count + len(outer), dtype=np.int32)
+        rows = rows.contract(groups, count, np.concatenate([groups, columns]), count + len(outer))
+        levels.append(rows)
+    return Hierarchy(parents, levels, np.concatenate([own, outer]), halo_parents)

@@ -79,13 +79,20 @@ class Rows(Sized):
         end = new[0][-1]
         return Rows(new[0], new[1][:end].copy(), new[2][:end].astype(np.float32), n_columns)
 
-    def strongest(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Per row: the weight in column `own`, the heaviest other column (or -1), its weight."""
+    def strongest(
+        self, own: np.ndarray, n_rivals: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Per row: the weight in column `own`, the heaviest other column (or -1), its weight.
+
+        Only columns below `n_rivals` compete.
+        """
         from specclust_dask.graph import kernels
 
         inner, outer = np.zeros((2, self.n_rows), np.float32)
         rivals = np.full(self.n_rows, -1, np.int32)
-        kernels.strongest(*self.arrays, as_indices(own), inner, rivals, outer)
+        kernels.strongest(
+            *self.arrays, as_indices(own), n_rivals or self.n_columns, inner, rivals, outer
+        )
         return inner, rivals, outer
 
     def roots(self, floors: np.ndarray) -> np.ndarray:

@@ -147,6 +147,7 @@ def strongest(
     indices: Array,
     weights: Array,
     own: Array,
+    n_rivals: int,
     inner: Array,
     rivals: Array,
     outer: Array,
@@ -157,7 +158,7 @@ def strongest(
             column, weight = indices[uint64(entry)], weights[uint64(entry)]
             if column == own[row]:
                 inner[row] = weight
-            elif weight > outer[row]:
+            elif weight > outer[row] and column < n_rivals:
                 rivals[row], outer[row] = column, weight
 
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from specclust_dask.blocks.exchange import scatter_rows
-from specclust_dask.blocks.layout import bounds_of
+from specclust_dask.blocks.layout import bounds_of, spans
 from specclust_dask.blocks.order import Members, Order
 from specclust_dask.blocks.reduce import total
-from specclust_dask.graph.aggregates import Hierarchy, coarsen
+from specclust_dask.graph import aggregates
+from specclust_dask.graph.aggregates import Merges
 from specclust_dask.graph.base import Components, Graph, Sketch
 from specclust_dask.graph.block import Rows, pad_columns
 from specclust_dask.graph.components import find_components
@@ -21,6 +22,8 @@ from specclust_dask.neighbors.cells import CellBlock
 from specclust_dask.runtime.tasks import Blocks, Each
 
 _AGGREGATES = 1000  # their dense eigenproblem takes about 0.1 s
+_AGGREGATES_PER_BLOCK, _MOST_AGGREGATES = 16, 5000
+_ADOPTION_ROUNDS = 2
 _TETHER = 1e-9
 
 
@@ -29,16 +32,11 @@ class SparseGraph(Graph):
     rows: Blocks  # of Rows
     borders: Blocks
     hierarchies: Blocks
-    aggregate_bounds: np.ndarray
+    n_aggregates: int
 
     def with_halo(self, values: Blocks, function: Callable[..., Any], *args: Any) -> Blocks:
         """`function(values per column, rows, *args)` for each block."""
         return with_halo(self.borders, values, function, self.rows, *args)
-
-    def aggregates(self) -> tuple[Blocks, int]:
-        """Each node's aggregate, and their number. An aggregate lies inside one block."""
-        firsts = Each(self.aggregate_bounds[:-1].tolist())
-        return self.hierarchies.map(_aggregates, firsts), int(self.aggregate_bounds[-1])
 
     def multiply(self, values: Blocks) -> Blocks:
         return self.with_halo(values, _multiply, self.degrees)
@@ -70,31 +68,33 @@ def assemble(
 ) -> SparseGraph:
     """The graph of weighted rows, with its hierarchy and, given `CellBlock`s, their sketch."""
     n_nodes = int(bounds[-1])
-    wanted = min(_AGGREGATES, max(n_nodes // 40, 128))
+    ample = min(max(_AGGREGATES, _AGGREGATES_PER_BLOCK * len(rows)), _MOST_AGGREGATES)
+    wanted = min(ample, max(n_nodes // 40, 128))
     targets = Each(np.maximum(np.diff(bounds) * wanted // n_nodes, 2).tolist())
-    degrees, hierarchies, places, counts = rows.map(_coarsen, targets).unzip(4)
+    degrees, merges, places, counts = rows.map(_coarsen, targets).unzip(4)
     sketches = points and points.map(_sketch, places)
     del points, places
-    aggregate_bounds = bounds_of(counts.get())
-    return SparseGraph(
-        bounds, degrees, order, sketches, rows, borders, hierarchies, aggregate_bounds
-    )
+    sizes, left_over = np.transpose(counts.get())
+    own, count = spans(bounds_of(sizes)), int(sizes.sum())
+    names = merges.map(aggregates.name_aggregates, own)
+    if left_over.any():
+        for _ in range(_ADOPTION_ROUNDS):
+            names = with_halo(borders, names, aggregates.adopt, rows, merges, count)
+        names = names.map(aggregates.lump, own)
+    hierarchies = with_halo(borders, names, aggregates.build_hierarchy, rows, merges, count)
+    return SparseGraph(bounds, degrees, order, sketches, rows, borders, hierarchies, count)
 
 
-def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Hierarchy, np.ndarray, int]:
+def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Merges, np.ndarray, tuple[int, int]]:
     degrees = rows.sums()
-    hierarchy, places = coarsen(rows, degrees, target)
-    return degrees, hierarchy, places, hierarchy.levels[-1].n_rows
+    merges, places = aggregates.merge_locally(rows, degrees, target)
+    return degrees, merges, places, (merges.homes.max() + 1, (merges.homes < 0).sum())
 
 
 def _sketch(block: CellBlock, places: np.ndarray) -> Sketch:
     sizes = np.bincount(places)
     centres = sum_by_group(block.points, places, len(sizes)) / sizes[:, None]
     return Sketch(centres.astype(np.float32), places)
-
-
-def _aggregates(hierarchy: Hierarchy, first: int) -> np.ndarray:
-    return first + hierarchy.aggregates()
 
 
 def _multiply(values: np.ndarray, rows: Rows, degrees: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def reuse_freed_blocks() -> None:
@@ -12,5 +12,5 @@ def reuse_freed_blocks() -> None:
     Call it before any thread starts.
     """
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_ARENA_MAX, 1), (_MMAP_THRESHOLD, 2**25), (_TRIM_THRESHOLD, 2**29)):
+        for option, value in ((_ARENA_MAX, 1), (_MMAP_MAX, 0), (_TRIM_THRESHOLD, 2**29)):
             ctypes.CDLL(None).mallopt(option, value)
