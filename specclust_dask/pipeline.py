@@ -9,7 +9,7 @@ import numpy as np
 
 from specclust_dask.assign.merging import Labeller, count_vectors
 from specclust_dask.assign.methods import assign_labels
-from specclust_dask.blocks.reduce import sample_rows, take, total
+from specclust_dask.blocks.reduce import sample_rows, take
 from specclust_dask.checks import check_distinct, check_job, idle_parameters, input_kind
 from specclust_dask.eigen.embedding import clustering_embedding, diffusion_embedding
 from specclust_dask.eigen.pairs import Eigenpairs
@@ -176,7 +176,7 @@ class Pipeline:
             components = graph.components()
             self.run.record(
                 n_distinct_rows=graph.n_nodes,
-                mean_degree=float(total(graph.degrees.map(np.sum)).get()) / graph.n_nodes,
+                mean_degree=graph.mean_degree,
                 n_blocks=len(graph.degrees),
                 n_connected_components=components.count,
                 component_sizes=components.largest.tolist(),

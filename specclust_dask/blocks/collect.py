@@ -22,5 +22,9 @@ def collect(blocks: Blocks, bounds: np.ndarray, lazy: bool) -> Any:
     return da.concatenate(parts)
 
 
+def dense(block: Any) -> np.ndarray:
+    return block.toarray() if hasattr(block, "toarray") else np.asarray(block)
+
+
 def _no_rows(block: Any) -> Any:
     return block[:0].copy()

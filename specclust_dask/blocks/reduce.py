@@ -7,6 +7,7 @@ import numpy as np
 
 from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.random import generator
+from specclust_dask.errors import InputError
 from specclust_dask.runtime.tasks import Blocks, Each, Ref
 
 _FAN_IN = 32
@@ -50,6 +51,12 @@ def total(blocks: Blocks) -> Ref:
 def stacked(blocks: Blocks) -> Ref:
     """Arrays, or tuples of them, joined by rows."""
     return combine(blocks, stack)
+
+
+def raise_first(problems: Blocks, preface: str = "") -> None:
+    """Raises the first message that a block returned in place of None."""
+    for problem in filter(None, problems.get()):
+        raise InputError(preface + problem)
 
 
 def sample_rows(n_rows: int, count: int, seed: int, purpose: str) -> np.ndarray:

@@ -41,7 +41,9 @@ class _WordsModel(models.PrimitiveModel):
 @intrinsic
 def load_words(_: Any, array: Any, offset: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(vector_pointer(context, builder, array, *args, WIDE), align=4)
+        return builder.load(
+            vector_pointer(context, builder, array, args[0], args[1], WIDE), align=4
+        )
 
     return _WORDS(array, types.intp), code
 
@@ -85,7 +87,9 @@ def dot_add(_: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
             parts.append(_dot_register(builder, old, word, tile))
         while len(parts) > 1:
             lanes = list(range(2 * parts[0].type.count))
-            parts = [shuffle(builder, *parts[i : i + 2], lanes) for i in range(0, len(parts), 2)]
+            parts = [
+                shuffle(builder, parts[i], parts[i + 1], lanes) for i in range(0, len(parts), 2)
+            ]
         return parts[0]
 
     return _WORDS(types.int32, _WORDS, _WORDS), code

@@ -141,13 +141,13 @@ def _residuals(
     unit = max(values[-1], np.float32(1))  # squares must fit float32
     residuals = rows.laplace(extend(inbox, vectors), extras)
     measured, squares = np.zeros((2, len(values), len(values))), np.zeros(len(values))
-    for part in subspace.chunks(vectors):
-        weighted = vectors[part] * masses[part, None]
+    for part, room in subspace.chunks(vectors):
+        weighted = np.multiply(vectors[part], masses[part, None], out=room)
         measured[0] += vectors[part].T @ residuals[part]
         measured[1] += vectors[part].T @ weighted
         weighted *= values
         residuals[part] -= weighted
-        squares += (1 / masses[part]) @ np.square(residuals[part] / unit)
+        squares += (1 / masses[part]) @ np.square(np.divide(residuals[part], unit, room), room)
     *targets, top = residuals, *multilevel.restrict(residuals, hierarchy)
     return targets, (hierarchy.aggregates[: len(top)], top), (measured, squares * float(unit) ** 2)
 

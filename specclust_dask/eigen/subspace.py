@@ -1,6 +1,6 @@
 """The dense algebra of LOBPCG: tall products on one block, and the small Rayleigh-Ritz step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +12,20 @@ _CHUNK_VALUES = 2**16  # float32 sums stay this short, and in the cache
 _DEPENDENT = 1e-3  # the least new share of a direction that float32 products can resolve
 
 
-def chunks(vectors: np.ndarray) -> list[slice]:
+def chunks(vectors: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Runs of rows, each with room for as many. Fresh room would be faulted in every time."""
     step = max(_CHUNK_VALUES // vectors.shape[1], 512)
-    return [slice(first, first + step) for first in range(0, len(vectors), step)]
+    room = aligned_empty(vectors[:step].shape)
+    for first in range(0, len(vectors), step):
+        yield slice(first, first + step), room[: len(vectors) - first]
 
 
 def project(basis: Sequence[np.ndarray], product: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """SᵀLW and SᵀMW, where S is the basis, W its last part and LW the product."""
     width = product.shape[1]
     sums = np.zeros((2, len(basis), width, width))
-    for rows in chunks(product):
-        weighted = basis[-1][rows] * masses[rows, None]
+    for rows, room in chunks(product):
+        weighted = np.multiply(basis[-1][rows], masses[rows, None], out=room)
         for position, part in enumerate(basis):
             sums[0, position] += part[rows].T @ product[rows]
             sums[1, position] += part[rows].T @ weighted
@@ -33,12 +36,13 @@ def mix(basis: Sequence[np.ndarray], coefficients: np.ndarray) -> list[np.ndarra
     """The basis times the coefficients, in parts as wide as those of the basis."""
     width = basis[0].shape[1]
     mixed = [aligned_empty(basis[0].shape) for _ in range(coefficients.shape[1] // width)]
-    for rows in chunks(basis[0]):
+    for rows, room in chunks(basis[0]):
         for position, target in enumerate(mixed):
             weights = coefficients[:, position * width : (position + 1) * width]
             np.matmul(basis[0][rows], weights[:width], target[rows])
             for number, part in enumerate(basis[1:], 1):
-                target[rows] += part[rows] @ weights[number * width : (number + 1) * width]
+                np.matmul(part[rows], weights[number * width : (number + 1) * width], room)
+                target[rows] += room
     return mixed
 
 

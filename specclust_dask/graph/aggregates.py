@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -38,20 +39,20 @@ class Hierarchy(Sized):
     halo_parents: np.ndarray  # per node of the halo, its column in the first level
 
 
-def merge_locally(rows: Rows, degrees: np.ndarray, target: int) -> tuple[Merges, np.ndarray]:
-    """About `target` aggregates, and the finest grouping of the nodes.
+def merge_locally(rows: Rows, degrees: np.ndarray, target: int) -> Merges:
+    """Down to about `target` aggregates.
 
     Islands stay apart while there is room. Scraps of other blocks' clusters take none of it.
     """
-    steps: list[np.ndarray] = []
+
     kept: list[np.ndarray] = []
     volumes, entries = degrees.astype(np.float64), len(rows.indices)
     while True:
         parents, goal = _merge(rows, volumes, target)
         count = int(parents.max()) + 1
-        if steps and rows.n_rows - count <= 0.05 * (rows.n_rows - goal):
+        if kept and rows.n_rows - count <= 0.05 * (rows.n_rows - goal):
             break
-        steps.append(parents)
+
         if kept and len(rows.indices) > _WORTH_KEEPING * entries:
             kept[-1] = parents[kept[-1]]
         else:
@@ -59,17 +60,15 @@ def merge_locally(rows: Rows, degrees: np.ndarray, target: int) -> tuple[Merges,
             entries = len(rows.indices)
         halo = np.full(rows.n_columns - rows.n_rows, -1, np.int32)
         rows = rows.contract(parents, count, np.concatenate([parents, halo]), count)
-        volumes = np.bincount(parents, volumes)
+        volumes = np.bincount(parents, volumes).astype(np.float64)
         if count <= target:
             break
-    groups = kept[-1]
-    for parents in kept[-2::-1]:
-        groups = groups[parents]
+    groups = reduce(lambda below, above: above[below], kept)
     # The lightest aggregate is there for whatever finds no other.
     heaviest = np.argsort(-volumes, kind="stable")[: target + 1]
     homes = np.full(len(volumes), -1, np.int32)
     homes[np.append(np.sort(heaviest[:target]), heaviest[target:])] = np.arange(len(heaviest))
-    return Merges(kept, groups, homes), steps[0]
+    return Merges(kept, groups, homes)
 
 
 def _merge(rows: Rows, volumes: np.ndarray, target: int) -> tuple[np.ndarray, int]:

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from specclust_dask.blocks.order import Members, Order
+from specclust_dask.blocks.reduce import total
 from specclust_dask.blocks.sized import Sized
 from specclust_dask.inputs.source import Source
 from specclust_dask.runtime.tasks import Blocks
@@ -39,6 +41,10 @@ class Graph(ABC):
     @property
     def n_nodes(self) -> int:
         return int(self.bounds[-1])
+
+    @cached_property
+    def mean_degree(self) -> float:
+        return float(total(self.degrees.map(np.sum, None, np.float64)).get()) / self.n_nodes
 
     def copies(self) -> Blocks:
         """The number of input rows that each node stands for."""

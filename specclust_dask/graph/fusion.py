@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.layout import block_bounds
 from specclust_dask.blocks.reduce import stacked
 from specclust_dask.errors import InputError
@@ -13,7 +14,7 @@ from specclust_dask.graph import fusion_dense, fusion_sparse
 from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.source import BlockSource, Source
 from specclust_dask.inputs.views import View
-from specclust_dask.neighbors.features import Frame, dense, read_features
+from specclust_dask.neighbors.features import Frame, read_features
 from specclust_dask.preprocess.views import Prepare, about_view
 from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks, Ref

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.layout import block_bounds, spans
-from specclust_dask.blocks.reduce import rows_by_block, sample_rows, stacked
+from specclust_dask.blocks.reduce import raise_first, rows_by_block, sample_rows, stacked
 from specclust_dask.errors import InputError
 from specclust_dask.graph.block import Rows
 from specclust_dask.graph.edges import symmetrize
@@ -14,7 +15,7 @@ from specclust_dask.graph.neighbor_graph import weigh_lists
 from specclust_dask.graph.sparse import SparseGraph
 from specclust_dask.inputs.source import Source
 from specclust_dask.neighbors.brute import Lists, as_indices, as_points
-from specclust_dask.neighbors.features import dense, describe_bad_value
+from specclust_dask.neighbors.features import describe_bad_value
 from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks
 from specclust_dask.settings import Settings
@@ -54,8 +55,7 @@ def given_graph(source: Source, kind: str, settings: Settings, run: Run) -> Spar
 
 def read_matrix(source: Source, bounds: np.ndarray, kind: str, run: Run) -> Blocks:
     blocks = source.blocks(run.executor, bounds)
-    for problem in filter(None, blocks.map(find_problem, spans(bounds), kind).get()):
-        raise InputError(problem)
+    raise_first(blocks.map(find_problem, spans(bounds), kind))
     return blocks
 
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from specclust_dask.blocks.layout import bounds_of, spans
+from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.order import Order
-from specclust_dask.blocks.reduce import stacked, total
-from specclust_dask.errors import InputError
+from specclust_dask.blocks.reduce import raise_first, stacked, total
 from specclust_dask.graph.bandwidth import search_gamma
 from specclust_dask.graph.base import Graph, Sketch
 from specclust_dask.graph.edges import symmetrize
@@ -14,15 +13,14 @@ from specclust_dask.graph.landmarks import LandmarkGraph, choose_landmarks, gath
 from specclust_dask.graph.similarity import Kernel, squared_distances
 from specclust_dask.graph.sparse import assemble
 from specclust_dask.neighbors.brute import as_points, nearest_centre
-from specclust_dask.neighbors.cells import CellBlock
 from specclust_dask.neighbors.features import Features
 from specclust_dask.runtime.run import Run
-from specclust_dask.runtime.tasks import Blocks
 from specclust_dask.settings import Settings
 
 EXACT_KERNEL_ROWS = 4000
 _NULL = 1e-5  # of the largest eigenvalue of the landmarks' kernel
 _CHUNK_ROWS = 1024
+_NO_AFFINITY = "the kernel cannot serve as an affinity. "
 
 
 def kernel_graph(features: Features, settings: Settings, run: Run) -> Graph:
@@ -37,9 +35,9 @@ def kernel_graph(features: Features, settings: Settings, run: Run) -> Graph:
         rows, problems = features.points.map(
             _exact, stacked(features.points), kernel, spans(bounds)
         ).unzip(2)
-        _raise_first(problems)
+        raise_first(problems, _NO_AFFINITY)
         edges = symmetrize(rows, bounds)
-        return assemble(edges.rows, edges.borders, bounds, order, features.points.map(_one_cell))
+        return assemble(edges.rows, edges.borders, bounds, order, features.points.map(_in_full))
 
     run.note(f"The kernel is approximated through {settings.n_landmarks:,} landmarks.")
     landmarks = choose_landmarks(features, settings)
@@ -48,7 +46,7 @@ def kernel_graph(features: Features, settings: Settings, run: Run) -> Graph:
         _factor, landmarks, whitening, kernel, spans(bounds)
     ).unzip(4)
     del features.points
-    _raise_first(problems)
+    raise_first(problems, _NO_AFFINITY)
     degrees = factors.map(_degrees, total(sums), signs, links.then(np.diagonal).then(np.min))
     return LandmarkGraph(bounds, degrees, order, sketches, factors, signs.get(), links)
 
@@ -71,11 +69,6 @@ def _deviation_of_distances(sample: np.ndarray) -> float:
     )
 
 
-def _raise_first(problems: Blocks) -> None:
-    for problem in filter(None, problems.get()):
-        raise InputError(f"the kernel cannot serve as an affinity. {problem}")
-
-
 def _exact(points: np.ndarray, everyone: np.ndarray, kernel: Kernel, own: slice) -> tuple:
     try:
         values = kernel(points.astype(float), everyone.astype(float)).astype(float)
@@ -86,8 +79,8 @@ def _exact(points: np.ndarray, everyone: np.ndarray, kernel: Kernel, own: slice)
     return halved_rows(values), find_problem(values, own, "similarities")
 
 
-def _one_cell(points: np.ndarray) -> CellBlock:
-    return CellBlock(points, bounds_of([len(points)]))
+def _in_full(points: np.ndarray) -> Sketch:
+    return Sketch(points, np.arange(len(points), dtype=np.int32))
 
 
 def _whiten(landmarks: np.ndarray, kernel: Kernel) -> tuple[np.ndarray, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.order import Order
 from specclust_dask.blocks.random import generator
 from specclust_dask.blocks.reduce import total
@@ -15,7 +16,7 @@ from specclust_dask.graph.block import Rows
 from specclust_dask.graph.components import LISTED
 from specclust_dask.inputs.source import BlockSource, Source
 from specclust_dask.neighbors import brute
-from specclust_dask.neighbors.features import Features, dense
+from specclust_dask.neighbors.features import Features
 from specclust_dask.runtime.tasks import Blocks, Ref
 from specclust_dask.settings import Settings
 

@@ -7,10 +7,12 @@ import numpy as np
 from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.order import Order
 from specclust_dask.graph import weights
+from specclust_dask.graph.base import Sketch
 from specclust_dask.graph.block import Rows
 from specclust_dask.graph.edges import lists_as_rows, symmetrize
 from specclust_dask.graph.sparse import SparseGraph, assemble
-from specclust_dask.neighbors.cells import build_index
+from specclust_dask.neighbors.brute import as_points, renumber, sum_by_group
+from specclust_dask.neighbors.cells import CellBlock, build_index
 from specclust_dask.neighbors.features import Features
 from specclust_dask.neighbors.search import search_index
 from specclust_dask.runtime.run import Run
@@ -26,7 +28,7 @@ class Neighbors:
     nodes: Blocks
     bounds: np.ndarray
     order: Order
-    points: Blocks  # of CellBlock
+    sketches: Blocks
 
 
 def count_others(settings: Settings, n_nodes: int) -> int:
@@ -43,7 +45,23 @@ def find_neighbors(features: Features, settings: Settings, run: Run) -> Neighbor
     run.record(recall=found.recall)
     if found.recall < settings.recall:
         run.warn(f"The search found only {found.recall:.0%} of the true neighbours of a sample.")
-    return Neighbors(found.distances, found.nodes, index.bounds, index.order, index.blocks)
+    sketches = index.blocks.map(_sketch, found.nodes, spans(index.bounds))
+    return Neighbors(found.distances, found.nodes, index.bounds, index.order, sketches)
+
+
+def _sketch(block: CellBlock, nodes: np.ndarray, own: slice) -> Sketch:
+    """Each node shares a place with its nearest neighbour in the block."""
+    nearest = nodes[:, 0] - own.start
+    outside = np.flatnonzero((nearest < 0) | (nearest >= len(nodes)))
+    others = np.column_stack([nodes[outside] - own.start, outside])
+    first_inside = ((others >= 0) & (others < len(nodes))).argmax(axis=1)
+    nearest[outside] = others[np.arange(len(outside)), first_inside]
+    links = Rows(np.arange(len(nodes) + 1), nearest, np.ones(len(nodes), np.float32), len(nodes))
+    places = renumber(links.roots(np.zeros(len(nodes), np.float32)), len(nodes))[1]
+    sizes = np.bincount(places)
+    return Sketch(
+        as_points(sum_by_group(block.points, places, len(sizes)) / sizes[:, None]), places
+    )
 
 
 def neighbor_graph(lists: Neighbors, settings: Settings, consume: bool = False) -> SparseGraph:
@@ -53,11 +71,10 @@ def neighbor_graph(lists: Neighbors, settings: Settings, consume: bool = False) 
     rows, borders = weigh_lists(
         squared, nodes, lists.bounds, settings.affinity, settings.scale_neighbor
     )
-    points = [lists.points]
     del squared, nodes
     if consume:
-        del lists.squared, lists.nodes, lists.points
-    return assemble(rows, borders, lists.bounds, lists.order, points.pop())
+        del lists.squared, lists.nodes
+    return assemble(rows, borders, lists.bounds, lists.order, lists.sketches)
 
 
 def weigh_lists(

@@ -47,9 +47,9 @@ def regularize(graph: Graph, settings: Settings, run: Run) -> Regularization:
 
     extras = None
     if amount:
-        extras = graph.degrees.map(np.full_like, amount * _mean_degree(graph))
+        extras = graph.degrees.map(np.full_like, amount * (graph.mean_degree or 1))
     elif automatic and crowded:
-        extras = graph.degrees.map(_ground, islands.ranks, islands.n_large, _mean_degree(graph))
+        extras = graph.degrees.map(_ground, islands.ranks, islands.n_large, graph.mean_degree or 1)
     grounded = islands.small_rows if extras and not amount else 0
     run.record(
         regularization=amount,
@@ -60,10 +60,6 @@ def regularize(graph: Graph, settings: Settings, run: Run) -> Regularization:
     if grounded:
         run.note("The small islands were regularized out of the embedding.")
     return Regularization(extras, amount, islands)
-
-
-def _mean_degree(graph: Graph) -> float:
-    return float(total(graph.degrees.map(np.sum, None, np.float64)).get()) / graph.n_nodes or 1.0
 
 
 def _ground(degrees: np.ndarray, ranks: np.ndarray, n_large: int, mean: float) -> np.ndarray:

@@ -12,13 +12,11 @@ from specclust_dask.blocks.order import Members, Order
 from specclust_dask.blocks.reduce import total
 from specclust_dask.graph import aggregates
 from specclust_dask.graph.aggregates import Merges
-from specclust_dask.graph.base import Components, Graph, Sketch
+from specclust_dask.graph.base import Components, Graph
 from specclust_dask.graph.block import Rows, pad_columns
 from specclust_dask.graph.components import find_components
 from specclust_dask.graph.halo import with_halo
 from specclust_dask.inputs.source import BlockSource, Source
-from specclust_dask.neighbors.brute import sum_by_group
-from specclust_dask.neighbors.cells import CellBlock
 from specclust_dask.runtime.tasks import Blocks, Each
 
 _AGGREGATES = 1000  # their dense eigenproblem takes about 0.1 s
@@ -64,16 +62,14 @@ class SparseGraph(Graph):
 
 
 def assemble(
-    rows: Blocks, borders: Blocks, bounds: np.ndarray, order: Order, points: Blocks | None = None
+    rows: Blocks, borders: Blocks, bounds: np.ndarray, order: Order, sketches: Blocks | None = None
 ) -> SparseGraph:
-    """The graph of weighted rows, with its hierarchy and, given `CellBlock`s, their sketch."""
+    """The graph of weighted rows, with its hierarchy."""
     n_nodes = int(bounds[-1])
     ample = min(max(_AGGREGATES, _AGGREGATES_PER_BLOCK * len(rows)), _MOST_AGGREGATES)
     wanted = min(ample, max(n_nodes // 40, 128))
     targets = Each(np.maximum(np.diff(bounds) * wanted // n_nodes, 2).tolist())
-    degrees, merges, places, counts = rows.map(_coarsen, targets).unzip(4)
-    sketches = points and points.map(_sketch, places)
-    del points, places
+    degrees, merges, counts = rows.map(_coarsen, targets).unzip(3)
     sizes, left_over = np.transpose(counts.get())
     own, count = spans(bounds_of(sizes)), int(sizes.sum())
     names = merges.map(aggregates.name_aggregates, own)
@@ -85,16 +81,10 @@ def assemble(
     return SparseGraph(bounds, degrees, order, sketches, rows, borders, hierarchies, count)
 
 
-def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Merges, np.ndarray, tuple[int, int]]:
+def _coarsen(rows: Rows, target: int) -> tuple[np.ndarray, Merges, tuple[int, int]]:
     degrees = rows.sums()
-    merges, places = aggregates.merge_locally(rows, degrees, target)
-    return degrees, merges, places, (merges.homes.max() + 1, (merges.homes < 0).sum())
-
-
-def _sketch(block: CellBlock, places: np.ndarray) -> Sketch:
-    sizes = np.bincount(places)
-    centres = sum_by_group(block.points, places, len(sizes)) / sizes[:, None]
-    return Sketch(centres.astype(np.float32), places)
+    merges = aggregates.merge_locally(rows, degrees, target)
+    return degrees, merges, (merges.homes.max() + 1, (merges.homes < 0).sum())
 
 
 def _multiply(values: np.ndarray, rows: Rows, degrees: np.ndarray) -> np.ndarray:

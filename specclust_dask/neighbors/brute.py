@@ -86,6 +86,26 @@ def search(queries: np.ndarray, points: np.ndarray, count: int) -> Lists:
     return distances[:, :count], indices[:, :count]
 
 
+def search_many(queries: np.ndarray, points: np.ndarray, count: int) -> Lists:
+    """`search` for a long list, where sorting costs less than inserting."""
+    from specclust_dask.neighbors import kernels
+
+    points, parts = as_points(points), []
+    padded, step = -(-len(points) // kernels.WIDE) * kernels.WIDE, max(2**21 // len(points), 16)
+    for first in range(0, max(len(queries), 1), step):
+        chunk = as_points(queries[first : first + step])
+        distances = np.empty((len(chunk), padded), np.float32)
+        kernels.measure(chunk, points, distances)
+        # One key, the distance's bits and then the index, breaks ties the same way on any CPU.
+        keys = distances.view(np.int32).astype(np.int64)
+        keys <<= 32
+        keys |= np.arange(padded)
+        keys.partition(count - 1)
+        parts.append(np.sort(keys[:, :count]))
+    keys = np.concatenate(parts)
+    return (keys >> 32).astype(np.int32).view(np.float32), keys.astype(np.int32)
+
+
 def closest_of(parts: list[Lists]) -> Lists:
     """The nearest entries among several lists of one width."""
     distances, indices = (np.hstack(side) for side in zip(*parts, strict=True))

@@ -23,9 +23,6 @@ class CellBlock(Sized):
     points: np.ndarray  # sorted by cell
     starts: np.ndarray  # of the cells, then the end
 
-    def cell_of_nodes(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
-
 
 @dataclass
 class Cells:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.layout import block_bounds, spans
-from specclust_dask.blocks.reduce import combine, sample_rows, take
+from specclust_dask.blocks.reduce import combine, raise_first, sample_rows, take
 from specclust_dask.errors import InputError
 from specclust_dask.inputs.source import Source
 from specclust_dask.neighbors.brute import as_points, hash_rows
@@ -77,10 +78,6 @@ def _union(hashes: list[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate(hashes))[: MAX_CLUSTERS + 1]
 
 
-def dense(block: Any) -> np.ndarray:
-    return block.toarray() if hasattr(block, "toarray") else np.asarray(block)
-
-
 def read_features(
     source: Source,
     executor: Executor,
@@ -101,8 +98,7 @@ def read_features(
         chosen = executor.put(frame)
     points, problems = raw.map(_convert, chosen, spans(bounds)).unzip(2)
     del raw
-    for problem in filter(None, problems.get()):
-        raise InputError(problem)
+    raise_first(problems)
     return Features(points, bounds, chosen.get())
 
 

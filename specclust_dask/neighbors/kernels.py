@@ -163,6 +163,21 @@ def scan(
 
 
 @kernel
+def measure(rows: Array, points: Array, distances: Array) -> None:
+    """Every squared distance. A row of `distances` is padded to whole tiles."""
+    tile, last = aligned(WIDE * points.shape[1], np.float32), len(rows) - 1
+    for first in range(0, len(points), WIDE):
+        for slot in range(WIDE):
+            _pack(points, first + slot if first + slot < len(points) else -1, slot, tile)
+        for a in range(0, last + 1, 4):
+            sums = _distances(
+                rows, a, min(a + 1, last), min(a + 2, last), min(a + 3, last), tile, 0
+            )
+            for which in range(min(4, last + 1 - a)):
+                store(distances, (a + which) * distances.shape[1] + first, sums[which])
+
+
+@kernel
 def merge(
     rows: Array, offered: Array, offered_indices: Array, distances: Array, indices: Array
 ) -> None:

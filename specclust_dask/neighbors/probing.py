@@ -31,7 +31,7 @@ class Probing:
 def nearby_cells(cells: Cells, own: np.ndarray, count: int) -> brute.Lists:
     """For each own cell, itself and the `count` nearest: squared distances and cell numbers."""
     count = min(count + 1, len(cells.centroids))
-    return brute.search(cells.centroids[own], cells.centroids, count)
+    return brute.search_many(cells.centroids[own], cells.centroids, count)
 
 
 def tune_probing(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.layout import bounds_of, spans
 from specclust_dask.blocks.reduce import total
 from specclust_dask.errors import InputError
@@ -14,7 +15,7 @@ from specclust_dask.graph.similarity import Kernel
 from specclust_dask.graph.weights import local_scales
 from specclust_dask.inputs.source import Source
 from specclust_dask.neighbors.brute import Lists, as_points
-from specclust_dask.neighbors.features import dense, read_features
+from specclust_dask.neighbors.features import read_features
 from specclust_dask.neighbors.search import search_among
 from specclust_dask.outputs.model import Model
 from specclust_dask.outputs.result import Result

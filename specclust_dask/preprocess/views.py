@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from specclust_dask.blocks.collect import dense
 from specclust_dask.blocks.exchange import Mailbox, address, exchange
 from specclust_dask.blocks.layout import block_bounds, block_of, spans
 from specclust_dask.blocks.reduce import sample_rows, take
@@ -19,7 +20,6 @@ from specclust_dask.inputs.dataset import Dataset
 from specclust_dask.inputs.names import listed
 from specclust_dask.inputs.source import BlockSource, Source
 from specclust_dask.inputs.views import View
-from specclust_dask.neighbors.features import dense
 from specclust_dask.preprocess.table_gaps import MAX_DONORS, Donors, make_donors
 from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Blocks, Each
