@@ -18,14 +18,15 @@ from specclust_dask.runtime.watchdog import ClusterError, watching
 log = logging.getLogger("specclust_dask")
 LOOPBACK = "127.0.0.1"
 _BATCH_SECONDS = 0.0005
+# Spilling starts early, since one task's blocks can be a fifth of a small worker's memory.
+_KEPT_SHARE = 0.4
 
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,  # it takes the GIL a hundred times a second
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
     "distributed.scheduler.allowed-failures": 5,
-    # Spilling starts early, since one task's blocks can be a fifth of a small worker's memory.
-    "distributed.worker.memory.target": 0.4,
+    "distributed.worker.memory.target": _KEPT_SHARE,
     "distributed.worker.memory.spill": 0.55,
     "distributed.worker.memory.pause": 0.7,
     # With Dask's values, every array over 128 KiB is mapped and faulted in afresh.
@@ -126,11 +127,14 @@ def _local(options: ClusterOptions) -> Iterator[Any]:
     from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
     from distributed.comm import inproc
 
+    from specclust_dask.runtime.spill import SpillOnce
+
     resources = options.resources()
     shared: dict[str, Any]
     worker = {
         "nthreads": resources.threads,
         "memory_limit": resources.memory,
+        "data": (SpillOnce, {"target": _KEPT_SHARE * resources.memory}),
         "local_directory": options.spill_dir and os.path.expandvars(options.spill_dir),
         "dashboard_address": f"{LOOPBACK}:0",
     }
