@@ -14,7 +14,7 @@ import numpy as np
 
 from specclust_dask.blocks.layout import block_of, spans
 from specclust_dask.blocks.reduce import stack
-from specclust_dask.runtime.tasks import Blocks, Each, Ref
+from specclust_dask.runtime.tasks import Blocks, Each, Ref, light
 
 Mailbox = dict[int, Any]
 _Bundle = dict[int, Mailbox]  # destination, then source
@@ -67,6 +67,7 @@ def _group(block: int, count: int, n_groups: int) -> int:
     return (2 * block + 1) * n_groups // (2 * count)
 
 
+@light
 def _bundle(held: list[Any], senders: list[int] | None, route: tuple[int, ...]) -> _Bundle:
     count, n_groups, group, step, radix, hops = route
     bundle: _Bundle = {}

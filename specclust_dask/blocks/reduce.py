@@ -8,7 +8,7 @@ import numpy as np
 from specclust_dask.blocks.layout import spans
 from specclust_dask.blocks.random import generator
 from specclust_dask.errors import InputError
-from specclust_dask.runtime.tasks import Blocks, Each, Ref
+from specclust_dask.runtime.tasks import Blocks, Each, Ref, light
 
 _FAN_IN = 32
 
@@ -25,12 +25,14 @@ def combine(blocks: Blocks, function: Callable[[list[Any]], Any]) -> Ref:
             return blocks[0]
 
 
+@light
 def add(parts: list[Any]) -> Any:
     if isinstance(parts[0], tuple):
         return tuple(add(list(items)) for items in zip(*parts, strict=True))
     return sum(parts[1:], parts[0])
 
 
+@light
 def stack(parts: list[Any]) -> Any:
     if isinstance(parts[0], tuple):
         return tuple(stack(list(items)) for items in zip(*parts, strict=True))

@@ -15,6 +15,7 @@ from specclust_dask.graph.halo import Border, extend
 from specclust_dask.graph.laplacian import Laplacian
 from specclust_dask.graph.sparse import SparseGraph
 from specclust_dask.runtime.run import Run
+from specclust_dask.runtime.tasks import Ref
 
 _RANDOM_COLUMNS = 2  # they find what the aggregates hide
 _RESOLUTION = 4e-9  # of an eigenvalue, relative to the whole spectrum
@@ -49,35 +50,42 @@ def solve_iteratively(
 
     history: list[np.ndarray] = []
     ritz = measured = None
+    shown: list[Ref] = []
     while True:
         projections = total(exchange(outboxes, _project, *operator, *basis, heavy=False))
         ritz = projections.then(subspace.rayleigh_ritz, ritz, measured)
+        values = ritz.then(getattr, "values")
         outboxes, *basis = borders.map(_advance, ritz, *basis).unzip(min(len(basis), 2) + 1)
-        del projections
-        history.append(ritz.then(getattr, "values").get())
-        converged = _has_converged(history, needed, tolerance, floor.get())
-        is_last = converged or len(history) > max_iter
         targets, tops, sums = exchange(
-            outboxes, _residuals, *operator, basis[0], history[-1], hierarchies, heavy=False
+            outboxes, _residuals, *operator, basis[0], values, hierarchies, heavy=False
         ).unzip(3)
         measured, squares = total(sums).unzip(2)
-        del sums, outboxes
-        if is_last:
-            del targets, tops, basis[1:]
-            break
         correction = coarse.then(multilevel.Coarse.solve, stacked(tops))
+        del projections, outboxes, tops, sums
+        # The values come two passes before the residuals, so workers never wait for the verdict.
+        spectrum, least, *last_squares = run.executor.gather([values, floor, *shown])
+        for before in last_squares:
+            run.record(
+                spectrum=history[-1].clip(0).tolist(),
+                residuals=np.sqrt(before[:needed]).tolist(),
+                iterations=len(history) - 1,
+            )
+        history.append(spectrum)
+        shown = [squares]
+        converged = _has_converged(history, needed, tolerance, least)
+        if converged or len(history) > max_iter:
+            break
+        basis, targets, correction, ritz, measured = run.save_point(
+            (basis, targets, correction, ritz, measured)
+        )
         directions, outboxes = targets.map(_precondition, correction, *block).unzip(2)
         basis.append(directions)
-        del targets, tops, correction, directions
-        run.record(
-            spectrum=history[-1].clip(0).tolist(),
-            residuals=np.sqrt(squares.get()[:needed]).tolist(),
-            iterations=len(history) - 1,
-        )
-        basis, outboxes, ritz, measured = run.save_point((basis, outboxes, ritz, measured))
-    values = history[-1].clip(0)
+        del targets, correction, directions
+    del targets, basis[1:]
     residuals = np.sqrt(squares.get())
-    return Eigenpairs(values, basis[0], residuals, "randomized", len(history) - 1, converged)
+    return Eigenpairs(
+        spectrum.clip(0), basis[0], residuals, "randomized", len(history) - 1, converged
+    )
 
 
 def _has_converged(history: list[np.ndarray], needed: int, tolerance: float, floor: float) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from specclust_dask.blocks.aligned import aligned_join
 from specclust_dask.blocks.exchange import Mailbox, exchange
 from specclust_dask.blocks.sized import Sized
-from specclust_dask.runtime.tasks import Blocks
+from specclust_dask.runtime.tasks import Blocks, light
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Border(Sized):
     blocks: list[int]
     nodes: list[np.ndarray]
 
+    @light
     def outbox(self, values: np.ndarray) -> Mailbox:
         return {
             b: values.take(nodes, axis=0) for b, nodes in zip(self.blocks, self.nodes, strict=True)

@@ -61,10 +61,13 @@ def tune_probing(
         of_row, of_cell = _yardsticks(radii, gaps, by_bisector)
         with np.errstate(all="ignore"):
             needed = np.nan_to_num(excess / (of_row[:, None] * of_cell))
-        steps = np.searchsorted(_REACHES, needed.clip(max=_REACHES[-1]))
+        ratios = np.log(needed.clip(_REACHES[0], _REACHES[-1]) / _REACHES[0])
+        steps = np.ceil(ratios / np.log(_REACHES[1] / _REACHES[0]) - 1e-6).astype(np.intp)
         scanned = np.cumsum(np.bincount(steps.ravel(), sizes, len(_REACHES))) / len(queries)
         found_at = np.where(listed, np.take_along_axis(steps, places, 1), len(_REACHES))
-        recalls = (found_at <= np.arange(len(_REACHES))[:, None, None]).mean(axis=2)
+        found = np.zeros((len(_REACHES) + 1, len(queries)), np.float32)
+        np.add.at(found, (found_at, np.arange(len(queries))[:, None]), np.float32(1))
+        recalls = found[:-1].cumsum(axis=0) / wanted.shape[1]
         # The margin lets the rows outside the sample reach the recall too.
         assured = recalls.mean(axis=1) - _MARGIN * recalls.std(axis=1) / np.sqrt(len(queries))
         step = min(int((assured < recall).sum()), len(_REACHES) - 1)

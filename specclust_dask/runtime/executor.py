@@ -8,7 +8,7 @@ from operator import getitem
 from typing import Any
 
 from specclust_dask.runtime.blas import one_blas_thread
-from specclust_dask.runtime.tasks import Blocks, Each, Node, Ref
+from specclust_dask.runtime.tasks import LIGHT, Blocks, Each, Node, Ref
 
 
 class Executor:
@@ -225,10 +225,11 @@ class ClusterExecutor(_RecordingExecutor):
     def _run(self, graph: dict[Any, Any], keys: list[Any], places: dict[Any, int]) -> Sequence[Any]:
         from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
-        annotations = {}
+        urgent = {key for key, task in graph.items() if any(task.args[0] is f for f in LIGHT)}
+        annotations: dict[str, Any] = {"priority": urgent.__contains__}
         if self.n_workers > 1:
             homes = {key: [self._workers[worker]] for key, worker in places.items()}
-            annotations = {"workers": homes.get, "allow_other_workers": True}
+            annotations |= {"workers": homes.get, "allow_other_workers": True}
         layer = MaterializedLayer(graph, annotations=annotations)
         layers = HighLevelGraph({self.stage: layer}, {self.stage: set()})
         futures = self.client.get(layers, keys, sync=False)

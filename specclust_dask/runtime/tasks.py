@@ -11,10 +11,20 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from operator import getitem
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from specclust_dask.runtime.executor import Executor
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+LIGHT: set[Callable[..., Any]] = {getitem}
+
+
+def light(function: Function) -> Function:
+    """Marks a quick step that other workers wait for, so that it goes before any long one."""
+    LIGHT.add(function)
+    return function
 
 
 class Node:
