@@ -18,12 +18,13 @@ import numpy as np
 from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
-from specclust_dask import SpectralClustering, choose_k
+from specclust_dask import SpectralClustering
 from specclust_dask.assign.kmeans import kmeans
 from specclust_dask.inputs.source import MemorySource
 from specclust_dask.runtime.executor import ThreadExecutor
 
 SEED = 12
+LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
 
 
 def timed(work, repeats=3):
@@ -80,10 +81,9 @@ def workers(load):
     with tempfile.TemporaryDirectory() as folder:
         X = zarr.create_array(folder, data=load("cells", 1_000_000, SEED)[0], chunks=(100_000, 50))
         for count in (1, 2):
-            options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-            with Client(n_workers=count, threads_per_worker=1, **options):
+            with Client(n_workers=count, **LOCAL):
                 SpectralClustering(20).fit(da.from_zarr(X)[:50_000])
-                seconds, stages = timed(lambda: SpectralClustering(20).fit(X).diagnostics_, 2)
+                seconds, stages = timed(lambda: SpectralClustering(20).fit(X).diagnostics_)
                 show(workers=count, seconds=seconds, stages=rounded(stages))
 
 
@@ -91,32 +91,21 @@ def rounded(diagnostics):
     return {name: round(seconds, 2) for name, seconds in diagnostics["stage_seconds"].items()}
 
 
-def wide(load, sizes=(20_000, 200_000)):
-    """Each feature at a usual size and at ten times it."""
-    rng = np.random.default_rng(SEED)
-    lift = np.linalg.qr(rng.normal(size=(784, 50)))[0].T.astype(np.float32)
-    for rows in sizes:
-        X, y = load("cells", rows, SEED)
-        fitted = SpectralClustering(20).fit(X)
-        cases = {
-            "defaults": (X, {}),
-            "784 columns": (X @ lift + rng.normal(0, 0.05, (rows, 784)).astype(np.float32), {}),
-            "cosine": (X, {"metric": "cosine"}),
-            "100 clusters": (X, {"n_clusters": 100}),
-            "300 clusters": (X, {"n_clusters": 300}),
-            "auto k": (X, {"n_clusters": "auto"}),
-            "sorted by type": (X[np.argsort(y)], {}),
-            "precomputed": (fitted.affinity_matrix_, {"affinity": "precomputed"}),
-            **{a: (X, {"affinity": a}) for a in ("nearest_neighbors", "local_scaling", "rbf")},
-            **{m: (X, {"assign_labels": m}) for m in ("kmeans", "discretize", "cluster_qr")},
-        }
-        for name, (data, options) in cases.items():
-            model = SpectralClustering(**{"n_clusters": 20, **options})
-            seconds, labels = timed(lambda: model.fit_predict(data), 1)  # noqa: B023
-            ari = adjusted_rand_score(np.sort(y) if name == "sorted by type" else y, labels)
-            show(case=name, rows=rows, seconds=seconds, ari=round(ari, 3), rounds=model.n_iter_)
-        show(case="predict", rows=rows, seconds=timed(lambda: fitted.predict(X + 0.01), 1)[0])  # noqa: B023
-        show(case="choose_k", rows=rows, seconds=timed(lambda: choose_k(X), 1)[0])  # noqa: B023
+def ten_fits(load):
+    """What the workers and the scheduler hold after each fit."""
+    import psutil
+    from distributed import Client
+
+    X = da.from_array(load("cells", 200_000, SEED)[0], (50_000, 50))
+    with Client(n_workers=2, **LOCAL) as client:
+        X = X.persist()
+        for fit in range(1, 11):
+            model = SpectralClustering(20, random_state=fit).fit(X)
+            model.labels_.compute()
+            time.sleep(1)
+            resident = client.run(lambda: psutil.Process().memory_info().rss)
+            tasks = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+            show(fit=fit, worker_mb=sum(resident.values()) // 10**6, tasks=tasks)
 
 
 def floors(load):
@@ -147,7 +136,7 @@ def compiling(load):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (small, k_means, workers, wide, floors, compiling)}
+    parts = {part.__name__: part for part in (small, k_means, workers, ten_fits, floors, compiling)}
     in_memory = runpy.run_path(sys.argv[1])["in_memory"]
     SpectralClustering(20).fit(in_memory("cells", 25_000, SEED)[0])
     for name in sys.argv[2:] or parts:

@@ -72,8 +72,10 @@ def merge_once(
         for column in range(pieces.shape[1]):
             sums[group, column] += pieces[piece, column]
         for other in range(n_pieces):
-            pull[piece, groups[other]] += links[piece, other]
-            between[group, groups[other]] += links[piece, other]
+            if links[piece, other]:
+                pull[piece, groups[other]] += links[piece, other]
+        for other in range(n_groups):
+            between[group, other] += pull[piece, other]
         sums[group, CUT] -= pull[piece, group]
     costs = np.zeros(n_groups)
     for group in range(n_groups):
