@@ -18,6 +18,7 @@ from specclust_dask.runtime.run import Run
 from specclust_dask.runtime.tasks import Ref
 
 _RANDOM_COLUMNS = 2  # they find what the aggregates hide
+_GUARD_SHARE = 0.2  # of spare columns: the gap to those outside sets the pace
 _RESOLUTION = 4e-9  # of an eigenvalue, relative to the whole spectrum
 
 
@@ -33,7 +34,8 @@ def solve_iteratively(
     """At least `count` pairs, of which the first `needed` must meet the tolerance."""
     graph, extras, masses = laplacian.graph, laplacian.extras, laplacian.masses
     assert isinstance(graph, SparseGraph)
-    width = -(-max(count, needed + 1 + _RANDOM_COLUMNS) // LANES) * LANES
+    least = needed + max(1 + _RANDOM_COLUMNS, int(_GUARD_SHARE * needed))
+    width = -(-max(count, least) // LANES) * LANES
     rows, borders, hierarchies = graph.rows, graph.borders, graph.hierarchies
 
     problem = hierarchies.map(multilevel.describe_aggregates, extras, masses, graph.n_aggregates)
@@ -60,10 +62,10 @@ def solve_iteratively(
             outboxes, _residuals, *operator, basis[0], values, hierarchies, heavy=False
         ).unzip(3)
         measured, squares = total(sums).unzip(2)
-        correction = coarse.then(multilevel.Coarse.solve, stacked(tops))
+        correction = coarse.then(_correct, stacked(tops), squares, values, tolerance, floor)
         del projections, outboxes, tops, sums
         # The values come two passes before the residuals, so workers never wait for the verdict.
-        spectrum, least, *last_squares = run.executor.gather([values, floor, *shown])
+        spectrum, resolution, *last_squares = run.executor.gather([values, floor, *shown])
         for before in last_squares:
             run.record(
                 spectrum=history[-1].clip(0).tolist(),
@@ -72,7 +74,7 @@ def solve_iteratively(
             )
         history.append(spectrum)
         shown = [squares]
-        converged = _has_converged(history, needed, tolerance, least)
+        converged = _has_converged(history, needed, tolerance, resolution)
         if converged or len(history) > max_iter:
             break
         basis, targets, correction, ritz, measured = run.save_point(
@@ -132,7 +134,8 @@ def _project(
 
 
 def _advance(border: Border, ritz: subspace.Ritz, *basis: np.ndarray) -> tuple[Any, ...]:
-    mixed = subspace.mix(basis, ritz.coefficients.astype(np.float32))
+    parts = np.hsplit(ritz.coefficients, [len(ritz.values)])
+    mixed = [subspace.mix(basis, part) for part in parts if part.size]
     return border.outbox(mixed[0]), *mixed
 
 
@@ -160,13 +163,24 @@ def _residuals(
     return targets, (hierarchy.aggregates[: len(top)], top), (measured, squares * float(unit) ** 2)
 
 
+def _correct(
+    coarse: multilevel.Coarse, tops: tuple[np.ndarray, np.ndarray], *progress: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that go on, and their step on the aggregates."""
+    columns = subspace.unsettled(*progress)
+    return columns, coarse.solve(tops[0], tops[1][:, columns])
+
+
 def _precondition(
     targets: list[np.ndarray],
-    correction: np.ndarray,
+    correction: tuple[np.ndarray, np.ndarray],
     rows: Rows,
     hierarchy: Hierarchy,
     smoother: multilevel.Smoother,
     border: Border,
 ) -> tuple[np.ndarray, Mailbox]:
-    directions = multilevel.refine(correction, targets, rows, hierarchy, smoother)
+    columns, step = correction
+    if len(columns) < targets[0].shape[1]:
+        targets = [target.take(columns, axis=1) for target in targets]
+    directions = multilevel.refine(step, targets, rows, hierarchy, smoother)
     return directions, border.outbox(directions)

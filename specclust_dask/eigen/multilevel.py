@@ -25,11 +25,11 @@ class Coarse:
     factor: np.ndarray  # Cholesky, of the scaled Laplacian plus `shift`
     shift: float
 
-    def solve(self, parts: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    def solve(self, owners: np.ndarray, parts: np.ndarray) -> np.ndarray:
         """From the blocks' aggregates, and their residuals there."""
         from scipy.linalg import cho_solve
 
-        residuals = sum_by_group(parts[1], parts[0], len(self.scales))
+        residuals = sum_by_group(parts, owners, len(self.scales))
         scaled = cho_solve((self.factor, True), residuals * self.scales, check_finite=False)
         return as_points(scaled * self.scales)
 
