@@ -17,9 +17,11 @@ from specclust_dask.neighbors.brute import as_points, lloyd, nearest_centre
 from specclust_dask.runtime.tasks import Blocks
 
 _DAMPING = 0.5  # the last eigenvector counts exp(-_DAMPING) times as much as the first
+_FADING = 0.2  # the last share of the way to a flat eigenvalue, over which a vector fades out
 _FEWEST_PIECE_NODES = 3
 _SAMPLE_PER_PIECE = 30
 _LEVERAGE_SHARE = 0.25  # of the sample, added so that it holds the small groups too
+_SEEDING_ROWS = 10_000
 _ROUNDS = 8
 _CHUNK_ROWS = 8192
 
@@ -46,7 +48,7 @@ def cut_into_pieces(
     """No piece spans two islands. Only a random `kept_share` of the nodes shapes the result."""
     graph, vectors, ranks = laplacian.graph, pairs.vectors, islands.ranks
     count = count_pieces(n_clusters, graph.n_nodes)
-    scales = as_points(np.exp(-_DAMPING * pairs.values / max(pairs.values[-1], 1e-12)))
+    scales = _weigh_vectors(pairs.values, 1 if laplacian.normalized else graph.mean_degree)
     kept = ranks.map(draw_kept, kept_share, seed, ranks.numbers)
     rate = _SAMPLE_PER_PIECE * count / (graph.n_nodes * kept_share)
     chances = rate, _LEVERAGE_SHARE * rate * graph.n_nodes / len(scales)
@@ -77,6 +79,12 @@ def cut_into_pieces(
     if islands.stray_rows or kept_share < 1:
         pieces = _place_strays(pieces, graph, islands, contracted)
     return Pieces(pieces, contracted)
+
+
+def _weigh_vectors(values: np.ndarray, flat: float) -> np.ndarray:
+    """At the eigenvalue `flat`, a vector's entries are unrelated to those of their neighbours."""
+    telling = np.clip((1 - values / max(flat, 1e-30)) / _FADING, 0.02, 1)
+    return as_points(telling * np.exp(-_DAMPING * values / max(values[-1], 1e-12)))
 
 
 def directions(vectors: np.ndarray, scales: np.ndarray | float = 1.0) -> np.ndarray:
@@ -117,7 +125,10 @@ def _train(
     points, ranks = directions(sample[0], scales), sample[1]
     if not len(points):
         return np.zeros((1, len(scales)), np.float32), np.zeros(1, np.int32)
-    start = seed_centres(points, min(count, len(points)), generator(seed, "piece centres"))
+    stride = -(-len(points) // max(_SEEDING_ROWS, 10 * count))  # seeding reads them for each centre
+    start = seed_centres(
+        points[::stride], min(count, len(points)), generator(seed, "piece centres")
+    )
     centres = lloyd(points, start, _ROUNDS)
     return centres, ranks[nearest_centre(centres, points)[0]]
 
