@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t specclust-dask:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t specclust-dask:0.2.0 .
 FROM python:3.13-slim AS build
 COPY pyproject.toml README.md /source/
 COPY specclust_dask /source/specclust_dask

@@ -200,7 +200,9 @@ class Pipeline:
             laplacian = make_laplacian(graph, regularization.extras, settings.laplacian)
             return _Solution(regularization, solve(laplacian, needed, count, settings, self.run))
 
-        return self.run.stage("eigen", self._key(_EIGEN), compute)
+        # Eigenvectors of landmarks take longer to write than to compute again.
+        is_dear = self.settings.eigen_solver != "nystrom" or self.kind != "features"
+        return self.run.stage("eigen", self._key(_EIGEN), compute, save=is_dear)
 
     @cached_property
     def _laplacian(self) -> Laplacian:

@@ -18,7 +18,7 @@ from specclust_dask import SpectralClustering
 from specclust_dask.cli.job_file import read_job_file
 from specclust_dask.errors import InputError
 from specclust_dask.inputs import fingerprint
-from specclust_dask.outputs.store_folder import ResultFolder
+from specclust_dask.outputs.store_folder import ResultFolder, job_key
 from specclust_dask.runtime import storage
 from specclust_dask.runtime.batch import queue_arguments
 from specclust_dask.runtime.cluster_options import ClusterOptions
@@ -105,20 +105,22 @@ def test_a_newer_result_is_refused_by_name(out):
 @pytest.mark.parametrize("moves", [0, 1, 2])
 def test_publishing_that_is_cut_short_never_looks_finished(out, monkeypatch, moves):
     files, allowed = ["report.html", "labels.csv"], iter(range(moves))
+    job = job_key(["new"], "0.0.1")
 
     def publish(overwrite):
         folder = ResultFolder(str(out), [])
-        with folder.writing("new", files, overwrite):
+        with folder.writing(job, files, overwrite):
             for name in files:
                 Path(folder.staged(name)).write_text("new")
-            folder.publish({}, ["new"], files, {})
+            folder.publish({"versions": {"specclust_dask": "0.0.1"}}, [job], files, {})
 
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
         patch.setattr(storage, "move", lambda *paths: (next(allowed), os.replace(*paths)))
         publish(overwrite=True)
     assert not (out / "summary.json").exists()
     publish(overwrite=False)
-    assert ResultFolder(str(out), []).has("new", {})
+    assert ResultFolder(str(out), []).has(["new"], {})  # though another version wrote it
+    assert not ResultFolder(str(out), []).has(["other"], {})
 
 
 @pytest.mark.parametrize("content_bytes", [0, 2**29])

@@ -1,13 +1,20 @@
+from functools import reduce
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
 from specclust_dask import SpecclustWarning, SpectralClustering, SpectralEmbedding
+from specclust_dask.inputs.open import open_input
+from specclust_dask.pipeline import Pipeline
+from specclust_dask.runtime.executor import Executor
+from specclust_dask.runtime.run import Run
+from specclust_dask.settings import Settings
 
 X = make_moons(1200, noise=0.12, random_state=0)[0]
 laplacians = pytest.mark.parametrize("laplacian", ["symmetric", "random_walk", "unnormalized"])
@@ -87,6 +94,24 @@ def test_a_flat_spectrum(gamma):
     points = np.random.default_rng(0).normal(size=(700, 5)) * [3, 2, 1, 1, 1]
     model = SpectralClustering(3, affinity="rbf", gamma=gamma, regularization=0).fit(points)
     assert_solves(model, rbf_kernel(points, gamma=gamma) - np.eye(700), "symmetric", 0.01)
+
+
+def test_a_long_solve_breeds_no_copies_of_settled_vectors():
+    points = make_blobs(2400, 8, centers=30, center_box=(-30, 30), random_state=0)[0]
+    model = SpectralClustering(100, regularization=0, eigen_tol=1e-6, block_rows=600).fit(points)
+    assert_solves(model, model.affinity_matrix_.toarray(), "symmetric", 1e-3)
+    np.testing.assert_allclose(model.embedding_.T @ model.embedding_, np.eye(100), atol=1e-3)
+
+
+def test_aggregates_never_join_components_that_span_blocks():
+    points, groups = make_blobs(12_000, 40, centers=4, center_box=(-5, 5), random_state=0)
+    dataset, settings = open_input(points), Settings(4, block_rows=500)
+    graph = Pipeline(dataset, settings, Run(Executor())).graph
+    pairs = set()
+    for hierarchy, members in zip(graph.hierarchies.get(), graph.order.members.get(), strict=True):
+        tops = reduce(lambda below, above: above[below], hierarchy.parents)
+        pairs |= {*zip(hierarchy.aggregates[tops], groups[members.first_rows()], strict=True)}
+    assert len(pairs) == graph.n_aggregates
 
 
 def test_failing_to_converge_is_reported():

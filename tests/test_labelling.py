@@ -165,3 +165,10 @@ def test_worker_processes_give_the_same_labels(cluster):
         assert np.array_equal(model.labels_.compute(), expected)
         np.testing.assert_allclose(model.confidence_.compute(), confidence, atol=1e-5)
     assert model.n_clusters_ == 3
+
+
+@pytest.mark.parametrize("rows, count", [(40, 2), (100, 2), (400, 4), (900, 3)])
+def test_an_exact_block_matrix(rows, count):
+    groups = np.arange(rows) % count
+    model = SpectralClustering(count, affinity="precomputed")
+    assert adjusted_rand_score(groups, model.fit_predict((groups[:, None] == groups) + 0.01)) == 1

@@ -16,7 +16,7 @@ from specclust_dask.inputs.fingerprint import fingerprint
 from specclust_dask.inputs.open import is_folder
 from specclust_dask.outputs import store_folder as names
 from specclust_dask.outputs.result import Result
-from specclust_dask.outputs.store_folder import ResultFolder
+from specclust_dask.outputs.store_folder import ResultFolder, job_key
 from specclust_dask.runtime import storage
 from specclust_dask.runtime.checkpoints import digest
 from specclust_dask.runtime.run import Run
@@ -33,8 +33,8 @@ def data_key(job: Job) -> str:
     return digest(fingerprint(job.inputs, skip=[job.out, job.scratch]), options)
 
 
-def _identity(job: Job, data: str) -> str:
-    return digest(__version__, data, asdict(job.settings))
+def _facts(job: Job, data: str) -> tuple[Any, ...]:
+    return data, asdict(job.settings)
 
 
 def _extras(job: Job) -> dict[str, Any]:
@@ -50,10 +50,10 @@ def _extras(job: Job) -> dict[str, Any]:
 
 def dry_run(job: Job) -> None:
     dataset, folder = session.open_checked(job), ResultFolder(job.out, job.inputs)
-    identity = _identity(job, data_key(job))
-    finished = folder.has(identity, _extras(job))
+    facts = _facts(job, data_key(job))
+    finished = folder.has(facts, _extras(job))
     if not finished:
-        folder.check(identity, _files(job, dataset), job.overwrite)
+        folder.check(job_key(facts), _files(job, dataset), job.overwrite)
     estimate = plan.make_plan(dataset, job)
     resources = None if job.cluster.scheduler else job.cluster.resources()
     click.echo(storage.redact(plan.describe(estimate, job, resources)))
@@ -95,10 +95,10 @@ def cluster(job: Job) -> None:
             write_back(
                 job.inputs[0], result, dataset, job.options, job.key_added, summary["parameters"]
             )
-            summary["job"] = [_identity(job, data_key(job))]  # the input has changed, by our hand
+            summary["job"] = [job_key(_facts(job, data_key(job)))]  # we changed the input
         return summary
 
-    _produce(job, _identity(job, data), session.open_checked, work, data)
+    _produce(job, _facts(job, data), session.open_checked, work, data)
 
 
 def predict(model_path: str, job: Job) -> None:
@@ -116,13 +116,12 @@ def predict(model_path: str, job: Job) -> None:
         run.stage("write", {}, lambda: _write_rows(result, dataset, folder), save=False)
         return _summary(job, result, run, asdict(model.settings)) | {"model": storage.redact(path)}
 
-    identity = digest(__version__, fingerprint([path]), data_key(job))
-    _produce(job, identity, session.open_dataset, work, model=path)
+    _produce(job, (fingerprint([path]), data_key(job)), session.open_dataset, work, model=path)
 
 
 def _produce(
     job: Job,
-    identity: str,
+    facts: tuple[Any, ...],
     open_dataset: Callable[[Job], Dataset],
     work: Callable[[Dataset, Run, ResultFolder], dict[str, Any]],
     data: str = "",
@@ -132,11 +131,11 @@ def _produce(
     start = time.monotonic()
     session.start_logging()
     folder = ResultFolder(job.out, [*job.inputs, *filter(None, [model])])
-    if folder.has(identity, _extras(job)):
+    if folder.has(facts, _extras(job)):
         click.echo(f"This job is already finished: {storage.redact(job.out)}")
         return
     dataset = open_dataset(job)
-    files = _files(job, dataset)
+    identity, files = job_key(facts), _files(job, dataset)
     with (
         folder.writing(identity, files, job.overwrite),
         session.running(job, dataset, data, plan=model is None) as run,

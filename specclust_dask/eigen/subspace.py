@@ -111,7 +111,7 @@ def unsettled(
     """
     allowed = _SETTLED * (tolerance * values.clip(0) + floor) * (values[-1] - values)
     excess = squares / np.maximum(allowed, 1e-200)
-    count = max(-(-np.count_nonzero(excess > 1) // _PANEL), 1) * _PANEL
+    count = max(-(-int((excess > 1).sum()) // _PANEL), 1) * _PANEL
     return _largest(excess, count)
 
 

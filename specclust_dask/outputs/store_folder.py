@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from specclust_dask import __version__
 from specclust_dask.errors import InputError
 from specclust_dask.runtime import storage
 from specclust_dask.runtime.archive import NewerFormatError
+from specclust_dask.runtime.checkpoints import digest
 from specclust_dask.runtime.lock import locked
 
 FORMAT, VERSION = "specclust result", 1
@@ -27,6 +29,11 @@ def as_json(value: Any) -> str:
     return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=1)
 
 
+def job_key(facts: Sequence[Any], version: str = __version__) -> str:
+    """`facts` are all that a result depends on, besides the version."""
+    return digest(version, *facts)
+
+
 class ResultFolder:
     """`inputs` are the paths that the job reads, which it must never replace."""
 
@@ -34,11 +41,12 @@ class ResultFolder:
         self.path, self._inputs = path, inputs
         self._staging = f"{path}/{_STAGING}{uuid.uuid4().hex[:8]}"
 
-    def has(self, job: str, extras: dict[str, Any]) -> bool:
-        """Whether it holds the whole result of this job."""
+    def has(self, facts: Sequence[Any], extras: dict[str, Any]) -> bool:
+        """Whether it holds the whole result of this job, from whichever version."""
         summary = self._read(SUMMARY)
         return (
-            job in summary.get("job", [])
+            bool(summary)
+            and job_key(facts, summary["versions"]["specclust_dask"]) in summary["job"]
             and extras.items() <= summary["extras"].items()
             and all(storage.exists(f"{self.path}/{name}") for name in summary["files"])
         )
@@ -56,7 +64,7 @@ class ResultFolder:
                 raise InputError(f"{path} was not written by specclust: move it, or change --out")
         if summary and job not in summary["job"] and not overwrite:
             raise InputError(
-                f"{self.path} holds the result of other data or parameters:"
+                f"{self.path} holds the result of other data, parameters or software:"
                 " change --out, or pass --overwrite"
             )
 

@@ -72,10 +72,7 @@ class Run:
                 value = compute()
                 if checkpoints:
                     value, _ = self._save(path, name, (value, self._upstream() + stage.reports))
-            if checkpoints and not saved:
-                self.executor.flush()  # any tasks that load it again run beside the next stage's
-            else:
-                self.executor.wait(refs_in(value))
+            self.executor.wait(refs_in(value))
             while checkpoints and stage.save_points:
                 checkpoints.discard(stage.save_points.pop())
             self._reports[name] = stage.reports

@@ -5,4 +5,4 @@ resources:
   - ../../base
   - job.yaml
 images:
-  - {name: specclust-dask, newName: registry.example/specclust-dask, newTag: 0.1.0}
+  - {name: specclust-dask, newName: registry.example/specclust-dask, newTag: 0.2.0}
