@@ -47,7 +47,7 @@ def build_index(features: Features, seed: int, merge_copies: bool) -> Index:
     """Consumes the features, so that the rows are never held three times."""
     n_blocks = len(features.points)
     # A search costs about the centroids tried plus the cells scanned; this balances the two.
-    cell_rows = int(max(128, 2.5 * features.n_rows ** (1 / 3)))
+    cell_rows = int(max(128, 0.6 * features.n_rows**0.45))
     if n_blocks == 1:
         inboxes = features.points.map(_one_region)
         split = inboxes.map(_split_regions, cell_rows, seed, merge_copies, inboxes.numbers)
