@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from specclust_dask.blocks.collect import collect
+from specclust_dask.blocks.collect import collect, fetch
 from specclust_dask.calls import make_settings, perform
 from specclust_dask.checks import NO_MODEL, has_model
 from specclust_dask.errors import InputError
@@ -124,10 +124,9 @@ def _export(graph: Graph, lazy: bool) -> Any:
 def _shared_attributes(job: Pipeline) -> dict[str, Any]:
     lazy, graph = not job.dataset.in_memory, job.graph
     fitted: dict[str, Any] = {"_model": make_model(job)} if has_model(job.dataset, job.kind) else {}
-    if lazy or job.run.executor.client is None:
-        fitted["_graph"] = graph, lazy
-    else:
-        fitted["_affinity"] = _export(graph, lazy)  # results in memory must outlive the cluster
+    if not lazy and job.run.executor.client is not None:
+        graph = fetch(graph)  # results in memory must outlive the cluster
+    fitted["_graph"] = graph, lazy
     diagnostics = diagnostics_of(job.run)
     return fitted | {
         "diagnostics_": diagnostics,

@@ -155,7 +155,7 @@ def test_truncated_file(atlas, tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_subset_reads_only_blocks_that_hold_its_rows(seed):
     class Watched:
-        shape = (100_000, 1)
+        shape = (400_000, 1)
         rows_read = 0
 
         def __getitem__(self, span):
@@ -163,7 +163,7 @@ def test_subset_reads_only_blocks_that_hold_its_rows(seed):
             return np.arange(span.start, span.stop)[:, None]
 
     rng, array = np.random.default_rng(seed), Watched()
-    starts = rng.choice([0, 50_000, 99_000], rng.integers(1, 200))
+    starts = rng.choice([0, 200_000, 399_000], rng.integers(1, 200))
     rows = np.unique(starts + rng.integers(0, 1000, len(starts)))
     found = read(Subset(SlicedSource(array), rows), ThreadExecutor(), int(rng.integers(16, 99)))
     np.testing.assert_array_equal(found[:, 0], rows)
