@@ -10,6 +10,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from specclust_dask import SpecclustWarning, SpectralClustering, SpectralEmbedding, kneighbors
 from specclust_dask.blocks.layout import spans
+from specclust_dask.graph.block import Rows
 from specclust_dask.inputs.open import open_input
 from specclust_dask.pipeline import Pipeline
 from specclust_dask.runtime.executor import Executor
@@ -146,3 +147,21 @@ def test_a_nearly_flat_kernel_still_separates(affinity, n_rows):
     )
     labels = SpectralClustering(3, affinity=affinity, n_landmarks=200).fit_predict(points)
     assert adjusted_rand_score(truth, labels) > 0.95
+
+
+@pytest.mark.parametrize("width", [*range(8, 80, 8), 104, 136])
+def test_products_and_sweeps_agree_with_scipy_at_every_width(width):
+    rng = np.random.default_rng(width)
+    W = sp.random_array((60, 75), density=0.2, rng=rng, dtype=np.float32).tolil()
+    W.setdiag(0)
+    W[7] = 0
+    W = W.tocsr()
+    rows, extra = Rows(W.indptr, W.indices, W.data, 75), rng.random(60, np.float32) + 0.1
+    vectors, target = rng.random((75, width), np.float32), rng.random((60, width), np.float32)
+    L = np.eye(60, 75) * (W.sum(axis=1) + extra)[:, None] - W.toarray()
+    np.testing.assert_allclose(rows.laplace(vectors, extra), L @ vectors, atol=1e-5)
+
+    behind = np.tril(L)
+    swept = np.linalg.solve(behind[:, :60], target - (L - behind) @ vectors)
+    rows.relax(vectors, extra, target, 1 / L.diagonal())
+    np.testing.assert_allclose(vectors[:60], swept, atol=1e-5)

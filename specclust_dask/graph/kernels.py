@@ -3,11 +3,11 @@
 import numpy as np
 from numba import njit, uint64
 
-from specclust_dask.blocks.jit import kernel, part
+from specclust_dask.blocks.jit import kernel, part, uncounted_kernel
 from specclust_dask.blocks.simd import load, multiply_add, prefetch, splat, store, subtract
 
 Array = np.ndarray
-_AHEAD = 24  # entries; rows are too short for the CPU to look ahead by itself
+_AHEAD = 40  # entries; rows are too short for the CPU to look ahead by itself
 
 
 @kernel
@@ -56,31 +56,34 @@ def unite(
 
 
 @njit(inline="always")
-def _panel(indptr, indices, weights, row, column, lanes, vectors, extra, other, steps):  # type: ignore[no-untyped-def]
-    width = vectors.shape[1]
-    offset = row * width + column
-    own = load(vectors, offset, lanes)
-    even = multiply_add(splat(extra[row], lanes), own, splat(0, lanes))
-    odd = splat(0, lanes)
-    entry, stop = indptr[row], indptr[row + 1]
-    last = len(indices) - 1
-    while entry < stop:
-        ahead = indices[uint64(min(entry + _AHEAD, last))] * width + column
+def _panel(arrays: tuple[Array, ...], row: int, left: int, end: int, lanes: int) -> None:
+    """The columns from `left` to `end` in one pass, as two runs of `lanes` that may overlap."""
+    indptr, indices, weights, vectors, extra, other, steps = arrays
+    width, right = vectors.shape[1], end - lanes
+    offset, last = row * width, len(indices) - 1
+    own_left, own_right = load(vectors, offset + left, lanes), load(vectors, offset + right, lanes)
+    sum_left = multiply_add(splat(extra[row], lanes), own_left, splat(0, lanes))
+    sum_right = multiply_add(splat(extra[row], lanes), own_right, splat(0, lanes))
+    for entry in range(indptr[row], indptr[row + 1]):
+        ahead = indices[uint64(min(entry + _AHEAD, last))] * width
         for line in range(0, lanes, 16):
-            prefetch(vectors, ahead + line)
+            prefetch(vectors, ahead + left + line)
+            prefetch(vectors, ahead + end - 1 - line)
         # Differences first: smooth vectors keep their digits, so tiny eigenvalues do too.
-        gap = subtract(own, load(vectors, indices[uint64(entry)] * width + column, lanes))
-        even, odd = odd, multiply_add(splat(weights[uint64(entry)], lanes), gap, even)
-        entry += 1
-    product = multiply_add(splat(1, lanes), even, odd)
-    if len(steps):
-        change = subtract(load(other, offset, lanes), product)
-        store(vectors, offset, multiply_add(splat(steps[row], lanes), change, own))
-    else:
-        store(other, offset, product)
+        weight, far = splat(weights[uint64(entry)], lanes), indices[uint64(entry)] * width
+        gap_left = subtract(own_left, load(vectors, far + left, lanes))
+        gap_right = subtract(own_right, load(vectors, far + right, lanes))
+        sum_left = multiply_add(weight, gap_left, sum_left)
+        sum_right = multiply_add(weight, gap_right, sum_right)
+    for column, own, product in ((left, own_left, sum_left), (right, own_right, sum_right)):
+        if len(steps):
+            change = subtract(load(other, offset + column, lanes), product)
+            store(vectors, offset + column, multiply_add(splat(steps[row], lanes), change, own))
+        else:
+            store(other, offset + column, product)
 
 
-@kernel
+@uncounted_kernel
 def laplace(
     indptr: Array,
     indices: Array,
@@ -94,17 +97,16 @@ def laplace(
 
     Given `steps`, it instead does a Gauss-Seidel sweep of L·vectors = other, in place.
     """
-    width = vectors.shape[1]
+    arrays, width = (indptr, indices, weights, vectors, extra, other, steps), vectors.shape[1]
     for row in range(len(indptr) - 1):
-        column = 0
-        while column + 32 <= width:
-            _panel(indptr, indices, weights, row, column, 32, vectors, extra, other, steps)
-            column += 32
-        if column + 16 <= width:
-            _panel(indptr, indices, weights, row, column, 16, vectors, extra, other, steps)
-            column += 16
-        if column < width:
-            _panel(indptr, indices, weights, row, column, 8, vectors, extra, other, steps)
+        for left in range(0, width, 64):
+            end = min(left + 64, width)
+            if end - left > 32:
+                _panel(arrays, row, left, end, 32)
+            elif end - left > 16:
+                _panel(arrays, row, left, end, 16)
+            else:
+                _panel(arrays, row, left, end, 8)
 
 
 @kernel
