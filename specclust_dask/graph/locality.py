@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from specclust_dask.blocks.exchange import scatter_rows
-from specclust_dask.blocks.layout import spans
+from specclust_dask.blocks.layout import bounds_of, spans
 from specclust_dask.blocks.order import Members, Order
 from specclust_dask.blocks.random import generator
 from specclust_dask.blocks.reduce import rows_by_block, sample_rows, total
@@ -38,9 +38,13 @@ def localize(rows: Blocks, borders: Blocks, bounds: np.ndarray, seed: int) -> Sp
             break
     contracted = total(with_halo(borders, regions, contract_rows, rows, count))
     places = regions.map(_places, contracted.then(_rank_regions, seed))
-    sizes = np.array(places.map(np.bincount, None, count + 1).get())
-    starts = (np.cumsum(sizes.T) - sizes.T.ravel()).reshape(sizes.T.shape).T
-    numbers = places.map(_new_numbers, Each(starts))
+    sizes = places.map(np.bincount, None, count + 1)
+    # Handed from block to block: in one table they would be quadratic in the blocks.
+    starts = [total(sizes).then(bounds_of)]
+    for before in sizes.refs[:-1]:
+        starts.append(before.then(_starts_after, starts[-1]))
+    numbers = places.map(_new_numbers, Blocks(starts))
+    del sizes, starts
     moved = scatter_rows(
         with_halo(borders, numbers, _renamed, rows, spans(bounds), n_nodes), bounds
     )
@@ -84,10 +88,14 @@ def _places(regions: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return np.append(ranks, len(ranks))[regions]
 
 
+def _starts_after(sizes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return starts + np.append(sizes, 0)
+
+
 def _new_numbers(places: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    order, local_starts = sort_by_group(np.arange(len(places)), places, len(starts))
+    order, local_starts = sort_by_group(np.arange(len(places)), places, len(starts) - 1)
     numbers = np.empty(len(places), np.int32)
-    numbers[order] = np.arange(len(places)) + (starts - local_starts[:-1])[places[order]]
+    numbers[order] = np.arange(len(places)) + (starts - local_starts)[places[order]]
     return numbers
 
 
