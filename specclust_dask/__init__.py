@@ -22,6 +22,7 @@ _HOMES = {
     "plot_convergence": "outputs.plots",
     "plot_markers": "outputs.plots",
     "plot_cross_table": "outputs.plots",
+    "Worker": "runtime.tuning",
     "InputError": "errors",
     "SpecclustWarning": "errors",
 }

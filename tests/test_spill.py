@@ -1,10 +1,16 @@
 import errno
 import os
+import subprocess
+import sys
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from distributed import Client
+from sklearn.datasets import make_blobs
 
+from specclust_dask import SpectralClustering
 from specclust_dask.graph.block import Rows
 from specclust_dask.runtime.spill import SpillOnce
 
@@ -40,3 +46,34 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
         store[key] = np.full(100 * key + 100, key)
     assert store.evict() == -1
     assert [store[key].sum() for key in range(3)] == [0, 200, 600]
+
+
+@pytest.mark.parametrize(
+    ("quota", "store"), [("False", "SpillOnce"), ("1GB", "SpillBuffer")], ids=["ours", "quota"]
+)
+def test_a_users_worker_of_our_class_spills_as_they_set_it(tmp_path, quota, store):
+    X = make_blobs(1500, 6, centers=4, cluster_std=3, random_state=0)[0]
+    model = SpectralClustering(4, block_rows=500)
+    expected = model.fit_predict(X)
+    memory = "DASK_DISTRIBUTED__WORKER__MEMORY__"
+    settings = {f"{memory}TARGET": "0.00001", f"{memory}MAX_SPILL": quota}
+    with Client(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+        command = [
+            *(sys.executable, "-m", "dask", "worker", client.scheduler.address),
+            *("--worker-class=specclust_dask.Worker", "--memory-limit=2GB", "--host=127.0.0.1"),
+            *("--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"),
+        ]
+        worker = subprocess.Popen(command, env=os.environ | settings)
+        try:
+            client.wait_for_workers(1, timeout=60)
+            labels = model.fit_predict(da.from_array(X, (500, 6)))
+            assert np.array_equal(labels.compute(), expected)
+
+            def describe(dask_worker):
+                data, manager = dask_worker.data, dask_worker.memory_manager
+                return type(data).__name__, len(data.slow) > 0, manager.memory_pause_fraction
+
+            assert list(client.run(describe).values()) == [(store, True, 0.7)]
+        finally:
+            worker.terminate()
+            worker.wait()

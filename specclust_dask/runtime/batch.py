@@ -21,7 +21,10 @@ from specclust_dask.runtime.clusters import LOOPBACK, given_security, scheduler_
 from specclust_dask.runtime.watchdog import ClusterError
 
 log = logging.getLogger("specclust_dask")
-_WORKER_FLAGS = ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
+_WORKER_FLAGS = [
+    *("--worker-class", "specclust_dask.Worker"),
+    *("--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"),
+]
 _DEATH_SECONDS = 60  # a worker that cannot reach the scheduler gives its node back
 
 

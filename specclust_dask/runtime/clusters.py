@@ -13,26 +13,12 @@ import dask
 from specclust_dask.errors import InputError
 from specclust_dask.runtime import dashboard
 from specclust_dask.runtime.cluster_options import ClusterOptions
+from specclust_dask.runtime.tuning import Worker, tune_dask
 from specclust_dask.runtime.watchdog import ClusterError, watching
 
 log = logging.getLogger("specclust_dask")
 LOOPBACK = "127.0.0.1"
 _BATCH_SECONDS = 0.0005
-# Spilling starts early, since one task's blocks can be a fifth of a small worker's memory.
-_KEPT_SHARE = 0.4
-
-_SETTINGS = {
-    "distributed.worker.profile.enabled": False,  # it takes the GIL a hundred times a second
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.large-graph-warning-threshold": "1GB",
-    "distributed.scheduler.allowed-failures": 5,
-    "distributed.worker.memory.target": _KEPT_SHARE,
-    "distributed.worker.memory.spill": 0.55,
-    "distributed.worker.memory.pause": 0.7,
-    # With Dask's values, every array over 128 KiB is mapped and faulted in afresh.
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**22,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
-}
 # A worker that is alone gains nothing by pausing: no other can take its blocks.
 _ALONE = {"distributed.worker.memory.pause": False}
 
@@ -42,8 +28,8 @@ def open_cluster(options: ClusterOptions, shared_folder: str | None) -> Iterator
     """A client with workers. `shared_folder` is one that every node sees."""
     from distributed import Client
 
+    tune_dask()
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(_SETTINGS))
         if options.scheduler:
             client = stack.enter_context(_join(options))
             link = client.dashboard_link
@@ -124,24 +110,21 @@ def _join(options: ClusterOptions) -> Any:
 
 @contextmanager
 def _local(options: ClusterOptions) -> Iterator[Any]:
-    from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
+    from distributed import Nanny, Scheduler, Security, SpecCluster
     from distributed.comm import inproc
-
-    from specclust_dask.runtime.spill import SpillOnce
 
     resources = options.resources()
     shared: dict[str, Any]
-    worker = {
+    worker: dict[str, Any] = {
         "nthreads": resources.threads,
         "memory_limit": resources.memory,
-        "data": (SpillOnce, {"target": _KEPT_SHARE * resources.memory}),
         "local_directory": options.spill_dir and os.path.expandvars(options.spill_dir),
         "dashboard_address": f"{LOOPBACK}:0",
     }
     if options.workers:
         # Other users of a shared node can reach loopback.
         shared = {"host": LOOPBACK, "protocol": "tls://", "security": Security.temporary()}
-        worker["silence_logs"] = logging.CRITICAL + 1
+        worker |= {"worker_class": Worker, "silence_logs": logging.CRITICAL + 1}
     else:
         # Dask has no setting for this, and would find its address by a socket to a public one.
         inproc.global_manager._ip = LOOPBACK

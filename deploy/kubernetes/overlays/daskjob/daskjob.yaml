@@ -61,6 +61,7 @@ spec:
                 - --host=$(POD_IP)
                 - --nthreads=$(CPUS)
                 - --memory-limit=$(MEMORY)
+                - --worker-class=specclust_dask.Worker
                 - --no-dashboard
                 - --dashboard-address=127.0.0.1:0
               envFrom: *environment
