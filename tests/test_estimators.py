@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from dask.callbacks import Callback
 from distributed import Client
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -18,6 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from specclust_dask import InputError, SpectralClustering, SpectralEmbedding, estimators, functions
+from specclust_dask.inputs.open import open_input
+from specclust_dask.runtime.executor import ThreadExecutor
 from specclust_dask.settings import Settings
 
 X, Y = make_blobs(900, 6, centers=4, cluster_std=1.5, random_state=0)
@@ -147,3 +150,19 @@ def test_npy_files(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(InputError, match=r"rows\.npy cannot be read"):
         SpectralClustering(4).fit(path)
+
+
+def test_from_zarr_costs_no_task_per_chunk_unless_it_was_changed(tmp_path):
+    lazy = da.from_zarr(zarr.create_array(tmp_path / "x.zarr", data=X, chunks=(9, 6)))
+    changed = lazy.copy()
+    changed[:450] = X[450:]
+    for array, expected, is_direct in (
+        (lazy, X, True),
+        (lazy[::-1], X[::-1], False),
+        (changed, np.vstack([X[450:], X[450:]]), False),
+    ):
+        ran = []
+        with Callback(pretask=lambda key, *_, ran=ran: ran.append(key)):
+            found = open_input(array).values.read(ThreadExecutor())
+        assert np.array_equal(found, expected)
+        assert (len(ran) < lazy.npartitions / 2) == is_direct

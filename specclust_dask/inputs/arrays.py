@@ -12,6 +12,7 @@ from specclust_dask.runtime.executor import Executor
 from specclust_dask.runtime.tasks import Blocks
 
 MAX_ROWS = 2_000_000_000  # nodes are numbered in 32 bits
+_SMALL_CHUNK_VALUES = 2**20
 
 
 def comes_from(value: Any, package: str) -> bool:
@@ -21,7 +22,8 @@ def comes_from(value: Any, package: str) -> bool:
 
 def as_source(array: Any) -> Source:
     if comes_from(array, "dask"):
-        return DaskSource(array)
+        stored = _finely_chunked_zarr(array)
+        return DaskSource(array) if stored is None else as_source(stored)
     if comes_from(array, "zarr"):
         folder = getattr(array.store, "root", None)  # only a local store has one
         return SlicedSource(array, folder and os.fspath(folder))
@@ -31,6 +33,17 @@ def as_source(array: Any) -> Source:
         array = array.astype(float).filled(np.nan)
     values = np.asarray(array)
     return MemorySource(values.astype(np.float64) if values.dtype == object else values)
+
+
+def _finely_chunked_zarr(array: Any) -> Any:
+    """The store behind an untouched `from_zarr`, if a task per chunk would cost more than it."""
+    is_fine = np.prod(array.chunksize) < _SMALL_CHUNK_VALUES
+    if is_fine and array.name.startswith("from-zarr-") and len(array.dask.layers) == 2:
+        key = f"original-{array.name}"
+        stored = array.dask.layers.get(key, {}).get(key)
+        if comes_from(stored, "zarr") and stored.shape == array.shape:
+            return stored
+    return None
 
 
 def is_sparse(array: Any) -> bool:
