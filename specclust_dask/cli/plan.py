@@ -18,7 +18,7 @@ _PROCESS = 270e6  # Python, its libraries and the compiled kernels
 _SEARCH_PER_VALUE, _SEARCH_PER_NEIGHBOR = 10, 16
 _GRAPH_PER_NEIGHBOR, _SOLVE_PER_VECTOR = 24, 22
 _LANDMARKS_PER_VALUE, _LANDMARKS_PER_VECTOR = 6.5, 10
-_SAVED_PER_ROW, _SAVED_PER_LANDMARK_ROW = 130, 75
+_SAVED_PER_ROW, _SAVED_PER_LANDMARK_ROW = 90, 75
 _PREPARED_COLUMNS = 50  # what counts and wide tables are reduced to
 _SUGGESTED_MEMORY, _USABLE_SHARE = 8e9, 0.7  # Dask spills above this share
 _MARGIN = 1.3  # a job is refused only if it is too large by more than the plan may err
@@ -68,10 +68,10 @@ def make_plan(dataset: Dataset, job: Job) -> Plan:
         graph = _GRAPH_PER_NEIGHBOR * neighbors * (0.5 if columns < 10 else 1)
         search = _SEARCH_PER_VALUE * values + _SEARCH_PER_NEIGHBOR * neighbors
         memory = max(search, graph + _SOLVE_PER_VECTOR * vectors)
-        scratch = _SAVED_PER_ROW + graph + 4 * (values * searches + vectors) + result
+        scratch = _SAVED_PER_ROW + graph + values * searches + 4 * vectors + result
     else:
         memory = max(_LANDMARKS_PER_VALUE * values, _LANDMARKS_PER_VECTOR * vectors)
-        scratch = _SAVED_PER_LANDMARK_ROW + 4 * vectors + result
+        scratch = _SAVED_PER_LANDMARK_ROW + result
     return Plan(
         n_rows,
         columns,
