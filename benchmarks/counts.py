@@ -3,18 +3,24 @@
     python benchmarks/counts.py [--cluster]
 
 The counts come from laying the fit out for that many workers while running it on threads. With
---cluster, one layout is also run on 16 real workers, and counted by their scheduler.
+--cluster, one layout is also run on 16 real workers, and counted by their scheduler. The steps that
+stay in one task are timed at the sizes that very large jobs give them.
 """
 
 import json
 import sys
+import time
 
 import dask.array as da
+import numpy as np
+import scipy.sparse as sp
 from sklearn.datasets import make_blobs
 
+from specclust_dask.eigen.multilevel import solve_coarse
 from specclust_dask.inputs.open import open_input
+from specclust_dask.neighbors.cells import _TRAINING_ROWS, _train_regions
 from specclust_dask.pipeline import Pipeline
-from specclust_dask.runtime.executor import ClusterExecutor, ThreadExecutor
+from specclust_dask.runtime.executor import ClusterExecutor, Executor, ThreadExecutor
 from specclust_dask.runtime.run import Run
 from specclust_dask.settings import Settings
 
@@ -55,6 +61,20 @@ def on_real_workers(blocks, workers):
         print(json.dumps({"blocks": blocks, "real_workers": workers, **row}))
 
 
+def serial_steps(regions, aggregates):
+    def seconds(function, *args):
+        start = time.perf_counter()
+        Executor().task(function, *args)
+        return round(time.perf_counter() - start, 1)
+
+    sample = make_blobs(regions * _TRAINING_ROWS, 50, centers=20, random_state=0)[0]
+    weights = sp.random_array((aggregates, aggregates), density=0.01, rng=0)
+    problem = np.arange(aggregates), weights, np.zeros(aggregates), np.ones(aggregates)
+    row = {"regions": regions, "training": seconds(_train_regions, sample.astype("f4"), regions, 0)}
+    row |= {"aggregates": aggregates, "solving": seconds(solve_coarse, problem, 30)}
+    print(json.dumps(row), flush=True)
+
+
 if __name__ == "__main__":
     for blocks, workers in ((8, 2), (64, 16), (250, 64)):
         executor = Counting()
@@ -67,5 +87,7 @@ if __name__ == "__main__":
             "edges": executor.edges,
         }
         print(json.dumps(row), flush=True)
+    serial_steps(4000, 4000)  # for 250 blocks
+    serial_steps(10_000, 5000)  # for 2,500
     if "--cluster" in sys.argv:
         on_real_workers(64, 16)

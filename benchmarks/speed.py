@@ -27,13 +27,16 @@ LAUNCHER = (
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 TWO_WORKERS = "--workers 2 --threads 1"
+NYSTROM, BARE = "--eigen-solver nystrom", "--no-checkpoints --no-report"
 # A case is a workload, a multiple of --rows, and contestants: peers' names or our flags.
 CASES = {
     "cells": ("cells", 1, ["", "pynndescent+eigsh"]),
     "cluster": ("cells", 1, ["", TWO_WORKERS]),
-    "nystrom": ("cells", 1, ["--eigen-solver nystrom", "secuer", "dask-ml"]),
+    "nystrom": ("cells", 1, [NYSTROM, "secuer", "dask-ml"]),
     "shapes": ("shapes", 1, ["", "secuer"]),
     "kneighbors": ("cells", 1, ["kneighbors", "pynndescent"]),
+    "extras": ("cells", 1, [BARE, ""]),
+    "nystrom-extras": ("cells", 1, [f"{NYSTROM} {BARE}", NYSTROM]),
     "faiss": ("cells", 1, ["", "faiss+sklearn"]),
     "tenfold": ("cells", 10, ["", f"{TWO_WORKERS} --memory-limit 2.5GB"]),
 }

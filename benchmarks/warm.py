@@ -78,13 +78,14 @@ def workers(load):
     import zarr
     from distributed import Client
 
-    with tempfile.TemporaryDirectory() as folder:
-        X = zarr.create_array(folder, data=load("cells", 1_000_000, SEED)[0], chunks=(100_000, 50))
-        for count in (1, 2):
-            with Client(n_workers=count, **LOCAL):
-                SpectralClustering(20).fit(da.from_zarr(X)[:50_000])
-                seconds, stages = timed(lambda: SpectralClustering(20).fit(X).diagnostics_)
-                show(workers=count, seconds=seconds, stages=rounded(stages))
+    for rows in (1_000_000, 4_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            X = zarr.create_array(folder, data=load("cells", rows, SEED)[0], chunks=(100_000, 50))
+            for count in (1, 2):
+                with Client(n_workers=count, **LOCAL):
+                    SpectralClustering(20).fit(X[:50_000])
+                    seconds, stages = timed(lambda: SpectralClustering(20).fit(X).diagnostics_)  # noqa: B023
+                    show(rows=rows, workers=count, seconds=seconds, stages=rounded(stages))
 
 
 def rounded(diagnostics):
