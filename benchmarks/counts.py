@@ -1,10 +1,11 @@
 """Tasks and dependency edges of one fit, by blocks and workers.
 
-    python benchmarks/counts.py [--cluster]
+    python benchmarks/counts.py [--cluster] [--billion]
 
 The counts come from laying the fit out for that many workers while running it on threads. With
 --cluster, one layout is also run on 16 real workers, and counted by their scheduler. The steps that
-stay in one task are timed at the sizes that very large jobs give them.
+stay in one task are timed at the sizes that very large jobs give them. --billion adds the
+layout of a billion rows, which takes minutes.
 """
 
 import json
@@ -76,7 +77,8 @@ def serial_steps(regions, aggregates):
 
 
 if __name__ == "__main__":
-    for blocks, workers in ((8, 2), (64, 16), (250, 64)):
+    layouts = [(8, 2), (64, 16), (250, 64)] + [(2500, 512)] * ("--billion" in sys.argv)
+    for blocks, workers in layouts:
         executor = Counting()
         executor.n_workers = workers
         fit(executor, blocks)

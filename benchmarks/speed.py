@@ -104,12 +104,15 @@ def main():
     for case in args.cases:
         name, multiple, contestants = CASES[case]
         store, first = workload(name, multiple * args.rows), None
-        for contestant in contestants:
-            if not args.no_warm_up:  # compiles and caches kernels, the peers' too
+        if not args.no_warm_up:  # compiles and caches kernels, the peers' too
+            for contestant in contestants:
                 run_once(contestant, workload(name, 30_000), CLUSTERS[name], args.folder)
-            runs = [run_once(contestant, store, CLUSTERS[name], args.folder)]
-            while len(runs) < args.repeats and runs[0][0] < 120:
-                runs.append(run_once(contestant, store, CLUSTERS[name], args.folder))
+        all_runs = {contestant: [] for contestant in contestants}
+        for _ in range(args.repeats):  # in turns, so that a drift in the machine's speed hits all
+            for contestant, runs in all_runs.items():
+                if not runs or runs[0][0] < 120:
+                    runs.append(run_once(contestant, store, CLUSTERS[name], args.folder))
+        for contestant, runs in all_runs.items():
             seconds, peak = (statistics.median(run[i] for run in runs) for i in range(2))
             first = first or (seconds, runs[0][2])
             row = {
