@@ -30,6 +30,7 @@ BLOCK_ROWS = 400
 
 class Counting(ThreadExecutor):
     n_workers = tasks = edges = 0
+    most_recorded = ClusterExecutor.most_recorded
 
     def _run(self, graph, keys, places):
         self.tasks += len(places)

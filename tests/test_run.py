@@ -1,13 +1,15 @@
-"""Stages, checkpoints and the dashboard page, without the pipeline."""
+"""Stages, checkpoints, the executor and the dashboard page."""
 
 import gc
 import json
 import time
 import urllib.request
 
+import dask.array as da
 import numpy as np
 import pytest
 
+from specclust_dask import SpectralClustering
 from specclust_dask.errors import InputError
 from specclust_dask.runtime import archive, workers
 from specclust_dask.runtime import run as run_module
@@ -171,3 +173,18 @@ def test_dasks_own_pages_start_with_the_first_visitor():
         assert b'href="specclust"' in urllib.request.urlopen(status).read()
         with pull_session(url=status) as session:
             assert session.document.roots
+
+
+def test_graphs_sent_in_pieces_give_the_same_labels(client, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(900, 3)) + 4 * np.eye(3).repeat(300, axis=0)
+    model, sizes = SpectralClustering(3, block_rows=150), []
+    expected = model.fit_predict(X)
+
+    def counted(self, graph, keys, places, run=ClusterExecutor._run):
+        sizes.append(len(places))
+        return run(self, graph, keys, places)
+
+    monkeypatch.setattr(ClusterExecutor, "most_recorded", 17)
+    monkeypatch.setattr(ClusterExecutor, "_run", counted)
+    assert np.array_equal(model.fit_predict(da.from_array(X)).compute(), expected)
+    assert max(sizes) == 17

@@ -1,6 +1,7 @@
 """Runs recorded tasks: inline, on Dask's threads or on a cluster."""
 
 import itertools
+import math
 import sys
 import uuid
 from collections.abc import Callable, Sequence
@@ -90,6 +91,8 @@ class _Nodes(list[Node]):
 
 
 class _RecordingExecutor(Executor):
+    most_recorded = math.inf  # tasks, before they are sent unasked
+
     def __init__(self) -> None:
         super().__init__()
         self._recorded: list[Node] = []
@@ -97,6 +100,8 @@ class _RecordingExecutor(Executor):
         self._numbers = itertools.count()
 
     def task(self, function: Callable[..., Any], *args: Any, place: float = 0.0) -> Ref:
+        if len(self._recorded) >= self.most_recorded:
+            self.flush()
         held = tuple(
             _Nodes(ref.node for ref in arg)
             if isinstance(arg, Blocks)
@@ -180,6 +185,9 @@ class ThreadExecutor(_RecordingExecutor):
 
 class ClusterExecutor(_RecordingExecutor):
     """A `distributed.Client`. Runs of neighbouring blocks share a worker."""
+
+    # The scheduler orders a graph in time that grows as its inputs times its outputs.
+    most_recorded = 2000
 
     def __init__(self, client: Any) -> None:
         super().__init__()
