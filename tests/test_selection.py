@@ -104,6 +104,21 @@ def test_a_random_network_has_no_structure(chance):
         SpectralClustering("auto", affinity="precomputed").fit(planted_network(1, chance, 0)[0])
 
 
+def test_auto_on_a_close_knit_kernel_of_landmarks():
+    X, _ = make_blobs(1500, centers=6 * np.eye(3), random_state=0)
+    options = {"affinity": "rbf", "gamma": 0.03, "eigen_solver": "nystrom", "n_landmarks": 100}
+    model = SpectralClustering("auto", **options).fit(X)
+    assert model.eigenvalues_[1] > 0.1 and model.n_clusters_ == 3
+
+
+@pytest.mark.parametrize("seed", [10, 11])
+def test_an_unconverged_spare_eigenvalue_is_no_gap(seed):
+    links = np.triu(np.random.default_rng(seed).random((3000, 3000)) < 0.02, 1)
+    W = sp.csr_array((links | links.T).astype(float))
+    with pytest.warns(SpecclustWarning, match="no clear structure"):
+        assert SpectralClustering("auto", affinity="precomputed").fit(W).n_clusters_ == 1
+
+
 @pytest.mark.parametrize("assign_labels", ["auto", "kmeans"])
 @pytest.mark.parametrize("block_rows", [None, 300])
 def test_all_measures_agree_on_plain_groups(assign_labels, block_rows):

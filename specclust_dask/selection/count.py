@@ -14,7 +14,7 @@ _RUNNERS_UP = 3
 
 def weigh_counts(labeller: Labeller, max_clusters: int) -> Choice:
     if labeller.is_network:
-        return choose_by_eigengap(labeller.pairs.values, max_clusters)
+        return choose_by_eigengap(labeller.pairs.values, labeller.pairs.residuals, max_clusters)
     return choose_by_split_costs(labeller.ladder, max_clusters)
 
 

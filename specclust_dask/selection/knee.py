@@ -50,10 +50,13 @@ def choose_by_split_costs(ladder: Ladder, max_clusters: int) -> Choice:
     return Choice(scores, float(excess.max()))
 
 
-def choose_by_eigengap(eigenvalues: np.ndarray, max_clusters: int) -> Choice:
+def choose_by_eigengap(eigenvalues: np.ndarray, residuals: np.ndarray, max_clusters: int) -> Choice:
     """For networks. A random one has a single leading eigenvalue, then a crowd of noise."""
     values = eigenvalues[: max_clusters + 1]
     gaps = eigengaps(values)
+    # Spare eigenvalues need not have converged, and may be too high by their residuals.
+    if len(residuals):  # landmarks have none
+        gaps[1:] = np.maximum(gaps[1:] - residuals[2 : len(values)], 0)
     relative = gaps / np.maximum(np.abs(1 - values[1:]), 1e-3)
     later_gap = float(relative[1:].max(initial=0)) / _CLEAR_GAP
     close_second = _CLEAR_GAP / max(float(relative[0]), 1e-3)
