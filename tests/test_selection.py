@@ -14,10 +14,10 @@ from specclust_dask.selection.agreement import adjusted_rand
 from specclust_dask.selection.spectrum import rank_by_eigengap, rotation_cost
 
 
-def planted_network(n_groups, inside, between):
-    truth = np.arange(600) % n_groups
+def planted_network(n_groups, inside, between, n_nodes=600, seed=0):
+    truth = np.arange(n_nodes) % n_groups
     chances = np.where(truth[:, None] == truth, inside, between)
-    links = np.triu(np.random.default_rng(0).random((600, 600)) < chances, 1)
+    links = np.triu(np.random.default_rng(seed).random(chances.shape) < chances, 1)
     return sp.csr_array((links | links.T).astype(float)), truth
 
 
@@ -113,8 +113,7 @@ def test_auto_on_a_close_knit_kernel_of_landmarks():
 
 @pytest.mark.parametrize("seed", [10, 11])
 def test_an_unconverged_spare_eigenvalue_is_no_gap(seed):
-    links = np.triu(np.random.default_rng(seed).random((3000, 3000)) < 0.02, 1)
-    W = sp.csr_array((links | links.T).astype(float))
+    W, _ = planted_network(1, 0.02, 0, n_nodes=3000, seed=seed)
     with pytest.warns(SpecclustWarning, match="no clear structure"):
         assert SpectralClustering("auto", affinity="precomputed").fit(W).n_clusters_ == 1
 
